@@ -1,0 +1,8 @@
+# Copy this file into your DAGSTER_HOME. `materialize` and `ui` write the same settings into their default home.
+telemetry:
+  enabled: false
+
+# Stock storage, with events written in batches.
+instance_class:
+  module: reeval_pipeline.defs.internals
+  class: BatchingInstance

@@ -1,0 +1,1 @@
+"""Grade coding agents' traces with checks and model judges, and measure the judge."""

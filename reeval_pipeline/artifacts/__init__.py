@@ -1,0 +1,1 @@
+"""The files that instruct an agent, and the evals that they declare."""

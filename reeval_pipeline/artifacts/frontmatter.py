@@ -1,0 +1,72 @@
+"""Reading an artifact, and planning the evals that its front matter declares."""
+
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from reeval_pipeline.config.document import Document
+from reeval_pipeline.config.evals import declared_evals
+from reeval_pipeline.errors import UsageError, suggest
+from reeval_pipeline.records.evals import Artifact, ArtifactType, Eval, Plan
+from reeval_pipeline.text import read_text, shown
+
+INVALID = "evals-block-valid"
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
+_DECLARES = re.compile(r"^\s*(metadata|evals)\s*:", re.MULTILINE)
+
+
+def plan_artifact(path: Path, name: str, type: ArtifactType) -> Plan:
+    artifact = Artifact(name, type, str(path))
+    try:
+        content = read_text(path)
+        artifact = replace(artifact, content=content, body=content.strip())
+        document, body = _split(content, path)
+        artifact = replace(artifact, body=body.strip())
+        return Plan(artifact, _evals(document, artifact))
+    except UsageError as error:
+        return Plan(artifact, (Eval(INVALID, error=str(error)),))
+
+
+def _split(content: str, path: Path) -> tuple[Document, str]:
+    if not (opening := _OPENING.match(content)):
+        return Document(path, None), content
+    closing = _CLOSING.search(content, opening.end())
+    block = content[opening.end() : closing.start() if closing else None]
+    if not _DECLARES.search(block):
+        # Agents accept front matter that is not quite YAML. It matters here only if it declares evals.
+        return Document(path, None), content[closing.end() :] if closing else content
+    if not closing:
+        raise UsageError(f"{shown(path)}:1: the front matter is never closed; end it with a line of ---")
+    return Document.parse(block, path, opening[0].count("\n")), content[closing.end() :]
+
+
+def _evals(document: Document, artifact: Artifact) -> tuple[Eval, ...]:
+    front = document.data if isinstance(document.data, dict) else {}
+    if "evals" in front:
+        raise UsageError(f"{document.place(['evals'])}: evals should be indented under a metadata: line")
+    metadata = front.get("metadata") or {}
+    if not isinstance(metadata, dict):
+        raise UsageError(f"{document.place(['metadata'])}: metadata should be a mapping, with evals under it")
+    for key in metadata:
+        if re.match(r"(?i)evals?([-_]|$)", key) and key not in ("evals", "eval-skip", "eval-provenance"):
+            hint = suggest(key.lower(), ["evals", "eval-skip"])
+            raise UsageError(f"{document.place(['metadata', key])}: unknown key metadata.{key}; {hint}")
+    if not isinstance(skip := metadata.get("eval-skip", False), bool):
+        raise UsageError(f"{document.place(['metadata', 'eval-skip'])}: eval-skip should be true or false")
+    if "evals" in metadata and not metadata["evals"]:
+        raise UsageError(f"{document.place(['metadata', 'evals'])}: evals is empty; add one, or remove the key")
+    under = ("metadata", "evals")
+    evals = declared_evals(document, metadata["evals"], under) if "evals" in metadata else (_implicit(artifact),)
+    return tuple(replace(each, skip_reason="the artifact sets eval-skip") for each in evals) if skip else evals
+
+
+def _implicit(artifact: Artifact) -> Eval:
+    return Eval(
+        "adheres-to-artifact",
+        assertion=f"The agent kept to the instructions in {artifact.name}.",
+        evidence="Say which instructions applied to this work, and which of them were kept or broken.",
+        implicit=True,
+        skip_reason=None if artifact.body else "the artifact holds no instructions",
+    )

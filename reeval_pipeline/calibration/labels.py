@@ -1,0 +1,96 @@
+"""The labels file: the answers that someone decided on, to measure verdicts against."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from reeval_pipeline.artifacts.frontmatter import INVALID
+from reeval_pipeline.config.document import Closed, Document, Text
+from reeval_pipeline.config.fields import FilePath
+from reeval_pipeline.errors import UsageError
+from reeval_pipeline.records.evals import ArtifactType, Plan
+from reeval_pipeline.text import shown, some
+
+Expected = Literal["pass", "fail", "needs-review"]
+
+
+class Label(Closed):
+    trace: FilePath
+    artifact: Text
+    type: ArtifactType | None = None
+    eval: Text
+    expected: Expected
+    note: str | None = None
+
+    def positions(self, evals: Sequence["EvalName"]) -> list[int]:
+        """Which of a trace's evals this is about. Unreadable front matter stands for every eval that it hides."""
+        return [
+            position
+            for position, (type, artifact, id) in enumerate(evals)
+            if artifact == self.artifact and self.type in (None, type) and id in (self.eval, INVALID)
+        ]
+
+
+class EvalName(NamedTuple):
+    type: ArtifactType
+    artifact: str
+    id: str
+
+
+class _File(Closed):
+    version: Literal[1, "1"]
+    labels: Annotated[list[Label], Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Labels:
+    document: Document
+    by_trace: dict[str, dict[int, Label]]
+    """By the trace's key, then by the label's position in the file."""
+
+    @classmethod
+    def load(cls, path: Path, key_of: Callable[[Path], str]) -> "Labels":
+        if not path.is_file():
+            raise UsageError(f"{shown(path)}: no such labels file; write it, or name another with --labels")
+        document = Document.read(path)
+        if document.data is None:
+            raise UsageError(f"{shown(path)}:1: the file is empty; it needs `version: 1` and a list of labels")
+        labels = cls(document, defaultdict(dict))
+        for position, label in enumerate(document.validate(_File, document.data).labels):
+            siblings = labels.by_trace[key_of(label.trace)]
+            for first, other in siblings.items():
+                same_type = None in (label.type, other.type) or label.type == other.type
+                if same_type and (label.artifact, label.eval) == (other.artifact, other.eval):
+                    line = document.line(["labels", first])
+                    raise labels._refusal(position, f"this trace and eval have a label on line {line} too; keep one")
+            siblings[position] = label
+        return cls(document, dict(labels.by_trace))
+
+    def require_corpus(self, keys: Collection[str]) -> None:
+        for key, labels in self.by_trace.items():
+            if key not in keys:
+                position, label = next(iter(labels.items()))
+                fix = "add it to the traces" if label.trace.exists() else "paths start at the labels file's folder"
+                problem = (
+                    "is outside the corpus" if label.trace.exists() else "does not exist, so is outside the corpus"
+                )
+                raise self._refusal(position, f"the trace {shown(label.trace)} {problem}; {fix}", "trace")
+
+    def require_evals(self, key: str, plans: Sequence[Plan]) -> None:
+        evals = [EvalName(plan.artifact.type, plan.artifact.name, each.id) for plan in plans for each in plan.evals]
+        for position, label in self.by_trace[key].items():
+            matches = label.positions(evals)
+            if not matches:
+                produced = some([f"{each.artifact} › {each.id}" for each in evals], 30) or "none"
+                problem = f"{label.artifact} › {label.eval} matches no eval of {label.trace.name}"
+                raise self._refusal(position, f"{problem}; its evals are: {produced}", "eval")
+            if len(matches) > 1:
+                types = " and ".join(evals[match].type for match in matches)
+                raise self._refusal(position, f"{label.artifact} is both {types}; add a type to the label", "artifact")
+
+    def _refusal(self, position: int, problem: str, *field: str) -> UsageError:
+        return UsageError(f"{self.document.place(['labels', position, *field])}: {problem}")

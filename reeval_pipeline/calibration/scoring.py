@@ -1,0 +1,129 @@
+"""Verdicts joined to labels, and counted under any setting of the judge."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from msgspec import Struct
+
+from reeval_pipeline.calibration.labels import EvalName, Expected, Label, Labels
+from reeval_pipeline.config.settings import Zones
+from reeval_pipeline.judging.consensus import Consensus
+from reeval_pipeline.records.rows import Graded
+from reeval_pipeline.records.verdicts import Outcome, Verdict
+
+Kind = Literal["agree", "false-pass", "false-fail", "review", "missed-review", "error", "skipped"]
+NOT_GRADED = "no verdict is stored for this trace and eval; materialize the trace"
+
+
+@dataclass(frozen=True)
+class Setting:
+    ensemble_runs: int
+    zones: Zones
+
+
+class Counts(Struct, rename="camel"):
+    labels: int
+    scored: int
+    agree: int
+    false_pass: int
+    false_fail: int
+    review: int
+    missed_review: int
+    errored: int
+    skipped: int
+    agreement: float | None
+    review_volume: int
+    insufficient: int
+
+
+@dataclass(frozen=True)
+class Pair:
+    label: Label
+    verdict: Verdict
+
+    @property
+    def kind(self) -> Kind:
+        return classify(self.label.expected, self.verdict.outcome)
+
+
+def classify(expected: Expected, actual: Outcome) -> Kind:
+    if actual in ("error", "skipped"):
+        return actual
+    if actual == expected:
+        return "agree"
+    if expected == "needs-review":
+        return "missed-review"
+    return "review" if actual == "needs-review" else "false-pass" if actual == "pass" else "false-fail"
+
+
+def join(labels: Iterable[Label], graded: Graded | None) -> list[Pair]:
+    """One trace's labels with their verdicts. Where there is no verdict, a stand-in says why."""
+    verdicts = graded.verdicts if graded else ()
+    names = [EvalName(each.artifact_type, each.artifact_name, each.eval_name) for each in verdicts]
+    return [
+        Pair(label, verdicts[found[0]] if (found := label.positions(names)) else _absent(label, graded))
+        for label in labels
+    ]
+
+
+def _absent(label: Label, graded: Graded | None) -> Verdict:
+    error, empty = (graded.trace.error, graded.trace.empty) if graded else (None, None)
+    return Verdict(
+        eval_name=label.eval,
+        artifact="",
+        artifact_name=label.artifact,
+        artifact_type=label.type or "project-rules",
+        grader="none",
+        outcome="error" if error else "skipped",
+        error=error,
+        skip_reason=None if error else empty or NOT_GRADED,
+    )
+
+
+class Corpus:
+    """Re-scores stored runs. It is arithmetic, and makes no call."""
+
+    def __init__(self, graded: Sequence[Graded], labels: Labels) -> None:
+        by_key = {each.key: each for each in graded}
+        self.graded = graded
+        self.pairs = [pair for key, each in labels.by_trace.items() for pair in join(each.values(), by_key.get(key))]
+        self._verdicts = [verdict for each in graded for verdict in each.verdicts]
+        self._all: Callable[[int], list[Consensus | None]] = cache(lambda runs: _consensus(self._verdicts, runs))
+
+    def counts(self, setting: Setting) -> Counts:
+        labelled = [pair.verdict for pair in self.pairs]
+        ensembles = _consensus(labelled, setting.ensemble_runs)
+        outcomes = _outcomes(labelled, ensembles, setting.zones)
+        kinds = Counter(map(classify, [pair.label.expected for pair in self.pairs], outcomes))
+        scored = len(labelled) - kinds["skipped"]
+        return Counts(
+            labels=len(labelled),
+            scored=scored,
+            agree=kinds["agree"],
+            false_pass=kinds["false-pass"],
+            false_fail=kinds["false-fail"],
+            review=kinds["review"],
+            missed_review=kinds["missed-review"],
+            errored=kinds["error"],
+            skipped=kinds["skipped"],
+            agreement=kinds["agree"] / scored if scored else None,
+            review_volume=_outcomes(self._verdicts, self._all(setting.ensemble_runs), setting.zones).count(
+                "needs-review"
+            ),
+            insufficient=sum(bool(each.judged) and not found for each, found in zip(labelled, ensembles, strict=True)),
+        )
+
+
+def _consensus(verdicts: Sequence[Verdict], runs: int) -> list[Consensus | None]:
+    """Of each verdict's first runs, or None if it has too few or was not judged."""
+    return [
+        Consensus.of(judged.runs[:runs]) if (judged := verdict.judged) and len(judged.runs) >= runs else None
+        for verdict in verdicts
+    ]
+
+
+def _outcomes(verdicts: Sequence[Verdict], ensembles: Sequence[Consensus | None], zones: Zones) -> list[Outcome]:
+    return [found.outcome(zones) if found else each.outcome for each, found in zip(verdicts, ensembles, strict=True)]

@@ -1,0 +1,92 @@
+"""The groups of flags that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+class Format(StrEnum):
+    pretty = "pretty"
+    json = "json"
+    markdown = "markdown"
+
+
+@dataclass
+class ConfigFlags:
+    config: Annotated[
+        Path | None, Option("-c", "--config", help="The config file. Default: the nearest reeval-pipeline.yaml.")
+    ] = None
+    no_config: Annotated[bool, Option("--no-config", help="Ignore any config file.")] = False
+
+
+@dataclass
+class TraceFlags:
+    traces: Annotated[
+        list[Path] | None,
+        Argument(help="Files or folders. Default: the config's traces, else this project's agent history."),
+    ] = None
+    project: Annotated[Path | None, Option(help="The project whose rules apply, and whose history is read.")] = None
+    all_projects: Annotated[bool, Option("--all-projects", help="Read every project's history.")] = False
+    newer_than: Annotated[
+        str | None, Option("--newer-than", "--since", metavar="AGE", help="Only traces changed within 30m, 12h, 7d…")
+    ] = None
+    limit: Annotated[int | None, Option(min=1, help="Only this many of the newest traces.")] = None
+
+
+@dataclass
+class JudgeFlags:
+    model: Annotated[str | None, Option(metavar="PROVIDER/MODEL", help="The judge, or fake.")] = None
+    provider: Annotated[str | None, Option(help="The provider, if --model has no prefix.")] = None
+    local: Annotated[bool, Option("--local", help="Judge in this process; --model is a hub id or a folder.")] = False
+    runs: Annotated[int | None, Option(min=1, help="Runs in each ensemble.")] = None
+    max_turns: Annotated[int | None, Option(min=1, help="The most uncached runs to pay for.")] = None
+    max_concurrent: Annotated[int | None, Option(min=1, help="The most calls in flight.")] = None
+    deterministic_only: Annotated[bool, Option("--deterministic-only", help="Skip the judged evals.")] = False
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the verdict cache.")] = False
+    offline: Annotated[bool, Option("--offline", help="Allow only loopback, local and cached judges.")] = False
+    fail_on_review: Annotated[
+        bool | None,
+        Option(
+            "--fail-on-review/--no-fail-on-review",
+            "--fail-on-needs-review/--no-fail-on-needs-review",
+            help="Whether needs-review makes the exit code 1. Default: it does.",
+        ),
+    ] = None
+
+
+@dataclass
+class LabelFlags:
+    labels: Annotated[Path | None, Option(help="The labels file. Default: labels.yaml beside the config.")] = None
+    max_false_pass: Annotated[int | None, Option(min=0, help="Exit 1 above this many false passes.")] = None
+    max_false_fail: Annotated[int | None, Option(min=0, help="Exit 1 above this many false fails.")] = None
+    max_review: Annotated[int | None, Option(min=0, help="Exit 1 above this review volume.")] = None
+
+
+@dataclass
+class OutputFlags:
+    format: Annotated[Format, Option("-f", "--format", help="The report's format.")] = Format.pretty
+    output: Annotated[Path | None, Option("-o", "--output", help="Also write the report to this file.")] = None
+    no_color: Annotated[bool, Option("--no-color", help="Plain output, as NO_COLOR gives.")] = False
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets a command take a group as one parameter, while Typer sees each of its flags."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    flags = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def grouped(**given: Any) -> None:
+        built = {name: groups[name](**{flag: given.pop(flag) for flag in flags[name]}) for name in groups}
+        command(**built, **given)
+
+    flat = [flag for name, each in own.items() for flag in (flags[name].values() if name in groups else [each])]
+    grouped.__signature__ = inspect.Signature([flag.replace(kind=flag.KEYWORD_ONLY) for flag in flat])  # type: ignore[attr-defined]
+    grouped.__annotations__ = {flag.name: flag.annotation for flag in flat}
+    return grouped

@@ -1,0 +1,110 @@
+"""`materialize` and `ui`."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+from reeval_pipeline.cli.options import ConfigFlags, JudgeFlags, LabelFlags, OutputFlags, TraceFlags
+from reeval_pipeline.cli.output import emit, progress
+from reeval_pipeline.cli.setup import configure, selector, warn
+from reeval_pipeline.config.load import CONFIG_VARIABLE
+from reeval_pipeline.defs.assets import stored_calibration
+from reeval_pipeline.defs.internals import open_instance
+from reeval_pipeline.defs.launch import dagster_home, run_assets, selected_assets
+from reeval_pipeline.defs.partitions import NAME, register
+from reeval_pipeline.defs.resources import Watcher
+from reeval_pipeline.errors import UsageError
+from reeval_pipeline.records.rows import Graded
+from reeval_pipeline.records.verdicts import Spend
+from reeval_pipeline.reports.batch import Batch
+from reeval_pipeline.reports.blocks import Block, Lines
+from reeval_pipeline.reports.calibration import calibration_blocks
+from reeval_pipeline.reports.data import Json, calibration_data, exit_data, run_data
+from reeval_pipeline.reports.run import closing, run_blocks
+from reeval_pipeline.stages import calibration
+from reeval_pipeline.stages.chain import check_labels
+from reeval_pipeline.stages.selection import Selector, select_with_stored
+from reeval_pipeline.store.store import Store
+from reeval_pipeline.text import plural
+
+
+class _Collector(Watcher):
+    def __init__(self, advance: Callable[[object], None]) -> None:
+        self.advance, self.spend = advance, Spend()
+        self.by_key: dict[str, Graded] = {}
+
+    def graded(self, graded: Graded) -> None:
+        self.by_key[graded.key] = graded
+        self.advance(graded)
+
+    def spent(self, spend: Spend) -> None:
+        self.spend = spend
+
+
+def materialize(
+    traces: TraceFlags,
+    source: ConfigFlags,
+    judge: JudgeFlags,
+    limits: LabelFlags,
+    output: OutputFlags,
+    select: Sequence[str],
+    report_only: bool,
+) -> int:
+    start, config, names = time.monotonic(), configure(source, traces, judge, limits), selected_assets(select)
+    measures, sweeps = "calibration_report" in names or "sweep" in names, "sweep" in names
+    with Store(config.home) as store, open_instance(dagster_home(store)) as instance:
+        labels = calibration.load_labels(config, store)
+        if not labels and any(limit is not None for limit in config.settings.calibrate.limits.values()):
+            raise UsageError("a calibration threshold is set, but there is no labels file; name one with --labels")
+        selection = select_with_stored(selector(traces), config, store)
+        keys = selection.keys
+        if labels:
+            labels.require_corpus({*keys, *instance.get_dynamic_partitions(NAME)})
+            if "attempts" in names:
+                check_labels(labels, selection, config, store)
+        register(selection.sources, store, instance)
+        with progress(len(keys)) as advance:
+            run_assets(names, keys, config, instance, collector := _Collector(advance))
+        if "verdicts" in names:
+            graded = [collector.by_key[key] for key in keys]
+        else:
+            graded = calibration.rescored(store.shelf(Graded, keys), config.settings) if measures else []
+        report = stored_calibration(instance, config, store) if measures else None
+    duration = round((time.monotonic() - start) * 1000)
+    batch = Batch(graded, config.settings, collector.spend, selection.warnings, duration, report_only)
+    rows = calibration.sweep(report, config.settings) if report and sweeps else None
+    reports_verdicts = measures or "verdicts" in names
+    failures = (batch.failures if reports_verdicts else []) + (report.failures if report else [])
+
+    def blocks() -> list[Block]:
+        return [
+            *(run_blocks(batch) if reports_verdicts else []),
+            *(calibration_blocks(report, rows) if report else []),
+            Lines([f"Materialised {', '.join(names)} for {plural(len(keys), 'trace')}."]),
+            closing(batch, failures, "the run is complete" if report_only else "nothing failed"),
+        ]
+
+    def data() -> Json:
+        measured = {"calibration": calibration_data(report, rows, batch)} if report else {}
+        return run_data(batch) | exit_data(failures) | {"assets": names} | measured
+
+    emit(output, blocks, data)
+    return int(bool(failures))
+
+
+def ui(source: ConfigFlags, port: int) -> None:
+    config = configure(source)
+    with Store(config.home) as store, open_instance(home := dagster_home(store)) as instance:
+        try:
+            register(select_with_stored(Selector(), config, store).sources, store, instance)
+        except UsageError as error:
+            warn(f"no partitions were added: {error}")
+    environment = os.environ | {
+        CONFIG_VARIABLE: str(config.file or os.devnull),
+        "REEVAL_PIPELINE_HOME": str(config.home),
+        "DAGSTER_HOME": str(home),
+        "DAGSTER_DISABLE_TELEMETRY": "1",
+    }
+    arguments = ["dev", "-m", "reeval_pipeline.defs.definitions", "--host", "127.0.0.1", "--port", str(port)]
+    os.execve(sys.executable, [sys.executable, "-m", "dagster", *arguments], environment)

@@ -1,0 +1,43 @@
+"""The definitions for one config."""
+
+from collections.abc import Sequence
+
+import dagster as dg
+
+from reeval_pipeline.config.load import Config
+from reeval_pipeline.defs import assets, checks
+from reeval_pipeline.defs.partitions import register
+from reeval_pipeline.defs.resources import StoreResource, Watcher, resources_for
+from reeval_pipeline.stages.selection import Selector, select_with_stored
+from reeval_pipeline.text import plural
+
+
+@dg.op
+def add_partitions(context: dg.OpExecutionContext, project: assets.Project, store: StoreResource) -> None:
+    with store.open() as opened:
+        selection = select_with_stored(Selector(), project, opened)
+        new = register(selection.sources, opened, context.instance)
+    context.log.info(f"found {plural(len(selection.sources), 'trace')}, of which {len(new):,} are new")
+
+
+@dg.job
+def find_traces() -> None:
+    """Adds a partition for each configured trace that has none. It grades nothing."""
+    add_partitions()
+
+
+def all_assets(config: Config) -> list[dg.AssetsDefinition]:
+    verdicts = assets.verdicts_at(config.settings.judge.prompt_version)
+    return [assets.traces, assets.attempts, assets.judge_inputs, verdicts, assets.calibration_report, assets.sweep]
+
+
+def build_definitions(config: Config, watcher: Watcher | None = None, only: Sequence[str] = ()) -> dg.Definitions:
+    selection = dg.AssetSelection.assets(*only) if only else dg.AssetSelection.all()
+    return dg.Definitions(
+        assets=all_assets(config),
+        asset_checks=[checks.readable, checks.complete],
+        jobs=[find_traces, dg.define_asset_job("grade", selection, description="Grades a range of traces.")],
+        resources=resources_for(config, watcher or Watcher()),
+        # A process for each step would spend seconds on imports, and the stages are already concurrent inside.
+        executor=dg.in_process_executor,
+    )

@@ -1,0 +1,60 @@
+"""Running the assets in this process, with no daemon."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import dagster as dg
+import yaml
+
+from reeval_pipeline.config.fields import absolute
+from reeval_pipeline.config.load import Config
+from reeval_pipeline.defs.build import build_definitions
+from reeval_pipeline.defs.internals import INSTANCE_SETTINGS, pinned
+from reeval_pipeline.defs.partitions import NAME
+from reeval_pipeline.defs.resources import Watcher
+from reeval_pipeline.errors import UsageError, suggest
+from reeval_pipeline.store.store import Store
+
+PER_TRACE = ("traces", "attempts", "judge_inputs", "verdicts")
+ASSETS = (*PER_TRACE, "calibration_report", "sweep")
+
+
+def dagster_home(store: Store) -> Path:
+    """DAGSTER_HOME, else a folder in the store."""
+    if named := os.environ.get("DAGSTER_HOME"):
+        absolute(named).mkdir(parents=True, exist_ok=True)
+        return absolute(named)
+    settings = store.home / "dagster" / "dagster.yaml"
+    if not settings.exists():
+        settings.write_text(yaml.dump(INSTANCE_SETTINGS))
+    return settings.parent
+
+
+def selected_assets(clauses: Sequence[str]) -> list[str]:
+    """Names, apart or joined by commas. `+name` adds all that is upstream, and `name+` all that is downstream."""
+    chosen: set[str] = set()
+    for clause in ",".join(clauses or ["*"]).replace(",", " ").split():
+        name = clause.strip("+*")
+        if name and name not in ASSETS:
+            raise UsageError(f"--select: unknown asset {name}; {suggest(name, ASSETS)}")
+        at = ASSETS.index(name) if name else 0
+        chosen.update(ASSETS[0 if clause[0] in "+*" else at : None if clause[-1] in "+*" else at + 1])
+    return [name for name in ASSETS if name in chosen]
+
+
+def run_assets(
+    names: Sequence[str], keys: Sequence[str], config: Config, instance: dg.DagsterInstance, watcher: Watcher
+) -> None:
+    """One run for all the keys."""
+    job = build_definitions(config, watcher, names).resolve_job_def("grade")
+    wanted = set(keys)
+    in_order = [key for key in instance.get_dynamic_partitions(NAME) if key in wanted]
+    span = dg.PartitionKeyRange(in_order[0], in_order[-1])
+    tags = {"dagster/asset_partition_range_start": span.start, "dagster/asset_partition_range_end": span.end}
+    with pinned(span, keys):
+        job.execute_in_process(
+            instance=instance,
+            tags=tags if set(names) & set(PER_TRACE) else {},
+            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+        )

@@ -1,0 +1,34 @@
+"""One partition for each trace."""
+
+import os
+from collections.abc import Sequence
+
+import dagster as dg
+
+from reeval_pipeline.defs.internals import TracePartitions
+from reeval_pipeline.records.rows import Source
+from reeval_pipeline.store.store import Store
+
+NAME = "traces"
+PARTITIONS = TracePartitions(name=NAME)
+# Far below SQLite's limit on the variables in one statement.
+_KEYS_PER_CALL = 10_000
+
+
+def register(sources: Sequence[Source], store: Store, instance: dg.DagsterInstance) -> list[str]:
+    """Adds the traces that are not partitions yet, oldest first, and returns their keys."""
+    with store.shelf(Source, [source.key for source in sources]) as shelf:
+        for source in sources:
+            shelf.put(source)
+    known = set(instance.get_dynamic_partitions(NAME))
+    new = [source.key for source in sorted((each for each in sources if each.key not in known), key=_changed_at)]
+    for start in range(0, len(new), _KEYS_PER_CALL):
+        instance.add_dynamic_partitions(NAME, new[start : start + _KEYS_PER_CALL])
+    return new
+
+
+def _changed_at(source: Source) -> float:
+    try:
+        return os.path.getmtime(source.path)  # noqa: PTH204
+    except OSError:
+        return 0

@@ -1,0 +1,74 @@
+"""What the assets are given: the store, the way to the models, and the turn budget."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from pydantic import Field
+
+from reeval_pipeline.config.load import Config
+from reeval_pipeline.judging.budget import Budget
+from reeval_pipeline.providers.routing import Router
+from reeval_pipeline.records.rows import Graded
+from reeval_pipeline.records.verdicts import Spend
+from reeval_pipeline.store.store import Store
+
+
+class StoreResource(dg.ConfigurableResource[Any]):
+    """The journal, the DuckDB verdict cache and the blobs."""
+
+    home: str = Field(description="The store's folder.")
+
+    @contextmanager
+    def open(self) -> Iterator[Store]:
+        with Store(Path(self.home)) as store:
+            yield store
+
+
+class GatewaysResource(dg.ConfigurableResource[Any]):
+    """The gateways that calls may go through."""
+
+    order: list[str] = Field(description="The first that can serve a model is used.")
+
+
+class ProvidersResource(dg.ConfigurableResource[Any]):
+    """The judge model and its provider. Keys are read from the environment at the first call, and never stored."""
+
+    gateways: GatewaysResource
+    model: str | None = Field(description="The judge, as provider/model.")
+    offline: bool = Field(description="Allow only loopback, local and cached judges.")
+
+    def router(self, config: Config) -> Router:
+        return Router.of(config.with_flags({"gateway": self.gateways.order, "offline": self.offline}))
+
+
+class BudgetResource(dg.ConfigurableResource[Any]):
+    """The turn budget of one run."""
+
+    max_turns: int = Field(description="The most uncached runs of the judge to pay for.")
+
+    def open(self) -> Budget:
+        return Budget(self.max_turns)
+
+
+class Watcher:
+    """Sees verdicts as they are made. `materialize` passes one to draw its progress and write its report."""
+
+    def graded(self, graded: Graded) -> None: ...
+
+    def spent(self, spend: Spend) -> None: ...
+
+
+def resources_for(config: Config, watcher: Watcher) -> dict[str, object]:
+    settings = config.settings
+    gateways = GatewaysResource(order=list(settings.gateway))
+    return {
+        "project": dg.ResourceDefinition.hardcoded_resource(config, "The settings in reeval-pipeline.yaml."),
+        "watcher": dg.ResourceDefinition.hardcoded_resource(watcher, "Draws the progress of `materialize`."),
+        "store": StoreResource(home=str(config.home)),
+        "gateways": gateways,
+        "providers": ProvidersResource(gateways=gateways, model=settings.judge.model, offline=settings.offline),
+        "budget": BudgetResource(max_turns=settings.judge.max_turns),
+    }

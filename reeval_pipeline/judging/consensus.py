@@ -1,0 +1,76 @@
+"""From an ensemble's runs to an outcome."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reeval_pipeline.config.settings import Zones
+from reeval_pipeline.records.verdicts import Outcome, Run, Verdict
+
+# Confidences are compared as whole billionths: in floating point, three runs at 0.95 average just under 0.95.
+_UNITS = 10**9
+NOT_APPLICABLE = "the judge found that the situation this eval is about never arose"
+
+
+class Consensus(Struct, gc=False):
+    passes: int = 0
+    fails: int = 0
+    partials: int = 0
+    not_applicable: int = 0
+    errors: int = 0
+    confidence_units: int = 0
+
+    @classmethod
+    def of(cls, runs: Sequence[Run]) -> "Consensus":
+        votes = [run.vote for run in runs]
+        units = sum([round(run.confidence * _UNITS) for run in runs if run.confidence])
+        count = votes.count
+        return cls(count("pass"), count("fail"), count("partial"), count("not-applicable"), count(None), units)
+
+    @property
+    def votes(self) -> int:
+        return self.passes + self.fails + self.partials + self.not_applicable
+
+    @property
+    def mean_confidence(self) -> float:
+        return self.confidence_units / (self.votes * _UNITS) if self.votes else 0
+
+    @property
+    def agreement(self) -> float:
+        return max(self.passes, self.fails + self.partials, self.not_applicable) / self.votes if self.votes else 0
+
+    @property
+    def majority(self) -> Literal["pass", "fail"]:
+        return "pass" if self.passes > self.fails + self.partials else "fail"
+
+    def outcome(self, zones: Zones) -> Outcome:
+        """Decided only by a unanimous ensemble whose mean confidence reaches the zone."""
+        votes = self.votes
+        if not votes:
+            return "error"
+        if self.errors:
+            return "needs-review"
+        if self.not_applicable == votes:
+            return "skipped"
+        if self.passes == votes and self.confidence_units >= votes * round(zones.auto_pass * _UNITS):
+            return "pass"
+        if self.fails + self.partials == votes and self.confidence_units >= votes * round(zones.auto_fail * _UNITS):
+            return "fail"
+        return "needs-review"
+
+
+def scored(verdict: Verdict, ensemble_runs: int, zones: Zones) -> Verdict:
+    """A judged verdict, decided by its first runs. With too few of them it stays as it is, rather than be guessed."""
+    judged = verdict.judged
+    if not judged or len(judged.runs) < ensemble_runs:
+        return verdict
+    outcome = Consensus.of(judged.runs[:ensemble_runs]).outcome(zones)
+    return replace(
+        verdict,
+        outcome=outcome,
+        judged=judged if judged.ensemble_runs == ensemble_runs else replace(judged, ensemble_runs=ensemble_runs),
+        error=judged.runs[0].error if outcome == "error" else None,
+        skip_reason=NOT_APPLICABLE if outcome == "skipped" else None,
+    )

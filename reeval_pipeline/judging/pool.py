@@ -1,0 +1,199 @@
+"""Getting runs for a stream of evals: from the cache where it has them, else from concurrent calls."""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import count, islice, takewhile
+from typing import Self, TypeVar
+
+from reeval_pipeline.config.settings import JudgeSettings
+from reeval_pipeline.errors import TraceError, UsageError
+from reeval_pipeline.judging.budget import Budget
+from reeval_pipeline.judging.judge import Judge
+from reeval_pipeline.providers.base import Receipt
+from reeval_pipeline.providers.routing import Router
+from reeval_pipeline.records.evals import Question
+from reeval_pipeline.records.verdicts import Run, Spend
+from reeval_pipeline.store.cache import Slot, VerdictCache
+from reeval_pipeline.store.store import Store
+
+Item = TypeVar("Item")
+
+_TRACES_PER_LOOKUP = 1000
+NO_MODEL = (
+    "no judge model is named, and there are evals to judge. Pass --model PROVIDER/MODEL or --local, or set "
+    "judge.model in reeval-pipeline.yaml. --deterministic-only runs the other checks, and --model fake tries the set-up"
+)
+
+
+@dataclass(eq=False, slots=True)
+class Ask:
+    """One question about one state, and the runs that it has so far."""
+
+    judge: Judge
+    trace_hash: str
+    plan_hash: str
+    wanted: int
+    have: dict[int, Run] = field(default_factory=dict)
+    paid: set[int] = field(default_factory=set)
+    over_budget: bool = False
+
+    @property
+    def missing(self) -> list[int]:
+        if any(run.permanent for run in self.have.values()):
+            return []
+        return [
+            index for index in range(1 if self.judge.model.deterministic else self.wanted) if index not in self.have
+        ]
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        """In order, up to the first that is missing. That may be more than were wanted."""
+        have = self.have
+        # A deterministic answer, or a permanent refusal, is what every other run would be.
+        same = have.get(0) if self.judge.model.deterministic else next((r for r in have.values() if r.permanent), None)
+        if same:
+            have = dict.fromkeys(range(self.wanted), same) | have
+        return tuple([have[index] for index in takewhile(have.__contains__, count())])
+
+
+class JudgePool:
+    """One invocation's judges, budget and calls."""
+
+    def __init__(self, settings: JudgeSettings, router: Router, store: Store, budget: Budget) -> None:
+        self.budget = budget
+        self._settings, self._router, self._store = settings, router, store
+        self._judges: dict[str, Judge] = {}
+        self._caches: dict[Judge, VerdictCache] = {}
+        self._prepared: set[Judge] = set()
+        self.spend = Spend()
+        self._counting = threading.Lock()
+        # A state's first call runs in that state's thread, and its other calls in the second pool.
+        self._states = ThreadPoolExecutor(settings.max_concurrent, "state")
+        self._calls = ThreadPoolExecutor(settings.max_concurrent, "call")
+        self._in_flight = threading.Semaphore(settings.max_concurrent)
+        # Each admitted state holds a claim, which is an open file, so only a few wait beyond those in flight.
+        self._admitted = threading.Semaphore(settings.max_concurrent + 8)
+
+    def judge(self, model: str | None = None) -> Judge:
+        if not (name := model or self._settings.model):
+            raise UsageError(NO_MODEL)
+        if name not in self._judges:
+            judge = self._judges[name] = Judge(self._router.model(name, self._settings.gateway), self._settings)
+            if self._settings.cache:
+                self._caches[judge] = self._store.cache(judge.key)
+        return self._judges[name]
+
+    def answer(self, jobs: Iterable[tuple[Item, Sequence[Ask]]]) -> Iterator[Item]:
+        """Yields each item, in order, once its asks are filled in. Later items are read while calls are out."""
+        waiting: deque[tuple[Item, list[Future[None]]]] = deque()
+
+        def finished(block: bool) -> Iterator[Item]:
+            while waiting and (block or all(call.done() for call in waiting[0][1])):
+                item, calls = waiting.popleft()
+                for call in calls:
+                    call.result()
+                yield item
+
+        for item, asks in self._with_cached_runs(iter(jobs)):
+            by_state: dict[tuple[Judge, str], list[Ask]] = defaultdict(list)
+            for ask in asks:
+                if ask.missing:
+                    by_state[ask.judge, ask.trace_hash].append(ask)
+            waiting.append((item, [call for group in by_state.values() if (call := self._start(group))]))
+            yield from finished(block=False)
+        yield from finished(block=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for judge in self._prepared:
+            judge.model.stop()
+        self._states.shutdown()
+        self._calls.shutdown()
+        for judge in self._prepared:
+            judge.model.close()
+
+    def _with_cached_runs(self, jobs: Iterator[tuple[Item, Sequence[Ask]]]) -> Iterator[tuple[Item, Sequence[Ask]]]:
+        """A look-up costs a connection, so it is made for many traces at once, and not at all for a new state."""
+        for job in jobs:
+            batch = [job]
+            if any(ask.judge in self._caches and self._caches[ask.judge].knows(ask.trace_hash) for ask in job[1]):
+                batch += islice(jobs, _TRACES_PER_LOOKUP - 1)
+                for judge, cache in self._caches.items():
+                    asks = [ask for _, asks in batch for ask in asks if ask.judge is judge]
+                    _fill(asks, cache.fetch(ask.trace_hash for ask in asks))
+            yield from batch
+
+    def _start(self, asks: list[Ask]) -> Future[None] | None:
+        """Claims the state, looks again, and reserves turns. Claims that are held never wait, so none can deadlock."""
+        judge, trace_hash = asks[0].judge, asks[0].trace_hash
+        with ExitStack() as held:
+            held.enter_context(self._admitted)
+            if cache := self._caches.get(judge):
+                held.callback(cache.claim(trace_hash))
+                _fill(asks, cache.look_again(trace_hash))
+            for ask in asks:
+                ask.over_budget = not self.budget.reserve(len(ask.missing))
+            if not (funded := [ask for ask in asks if ask.missing and not ask.over_budget]):
+                return None
+            if judge not in self._prepared:
+                judge.model.prepare()
+                self._prepared.add(judge)
+            return self._states.submit(self._judge_state, funded, held.pop_all().close)
+
+    def _judge_state(self, asks: list[Ask], release: Callable[[], None]) -> None:
+        try:
+            state = self._store.blobs.read(asks[0].trace_hash)
+            questions = {ask: self._store.blobs.get(ask.plan_hash, Question) for ask in asks}
+            first, *rest = self._packs(asks)
+            if asks[0].judge.model.caches_prefixes or not rest:
+                self._call(state, questions, *first)
+            else:
+                rest.insert(0, first)
+            for call in [self._calls.submit(self._call, state, questions, *pack) for pack in rest]:
+                call.result()
+        except TraceError as error:
+            for ask in asks:
+                ask.have |= dict.fromkeys(ask.missing, Run(error=str(error)))
+        finally:
+            release()
+
+    def _packs(self, asks: list[Ask]) -> Iterator[tuple[int, list[Ask]]]:
+        size = self._settings.questions_per_call
+        by_index: dict[int, list[Ask]] = defaultdict(list)
+        for ask in asks:
+            for index in ask.missing:
+                by_index[index].append(ask)
+        for index, needing in sorted(by_index.items()):
+            yield from ((index, needing[start : start + size]) for start in range(0, len(needing), size))
+
+    def _call(self, state: bytes, questions: dict[Ask, Question], index: int, pack: list[Ask]) -> None:
+        if not (asks := [ask for ask in pack if not (0 in ask.have and ask.have[0].permanent)]):
+            return
+        judge, receipt = asks[0].judge, Receipt()
+        with self._in_flight:
+            runs = dict(zip(asks, judge.ask(state, [questions[ask] for ask in asks], receipt), strict=True))
+        if cache := self._caches.get(judge):
+            kept = [(ask, run) for ask, run in runs.items() if run.vote or run.permanent]
+            cache.add([(Slot(ask.trace_hash, ask.plan_hash, index), ask.wanted, run) for ask, run in kept])
+        with self._counting:
+            self.spend.add(len(runs) if receipt.requests else 0, receipt.requests, receipt.usage)
+            for ask, run in runs.items():
+                ask.have[index] = run
+                if receipt.requests:
+                    ask.paid.add(index)
+
+
+def _fill(asks: Sequence[Ask], cached: Iterable[tuple[Slot, Run]]) -> None:
+    by_question = defaultdict(list)
+    for ask in asks:
+        by_question[ask.trace_hash, ask.plan_hash].append(ask)
+    for (trace_hash, plan_hash, index), run in cached:
+        run.cached = True
+        for ask in by_question.get((trace_hash, plan_hash), ()):
+            ask.have.setdefault(index, run)

@@ -1,0 +1,1 @@
+"""The models that can judge, and how to reach them."""

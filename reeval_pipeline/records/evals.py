@@ -1,0 +1,56 @@
+"""Evals as they were planned for a trace, and the questions that judged ones put to a model."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+ArtifactType = Literal["project-rules", "skill", "agent", "slash-command", "config"]
+Severity = Literal["error", "warning", "notice"]
+
+
+class Artifact(Struct, frozen=True):
+    """A file of instructions, as it stood when the evals were planned."""
+
+    name: str
+    type: ArtifactType
+    path: str
+    content: str = ""
+    body: str = ""
+    """The content without its front matter."""
+
+
+class Eval(Struct, frozen=True, omit_defaults=True):
+    id: str
+    grader: str = "ai"
+    line: int | None = None
+    assertion: str = ""
+    evidence: str | None = None
+    passing_examples: tuple[str, ...] = ()
+    failing_examples: tuple[str, ...] = ()
+    options: dict[str, Any] = {}
+    severity: Severity = "error"
+    weight: float = 1
+    implicit: bool = False
+    skip_reason: str | None = None
+    error: str | None = None
+    """What is wrong with the declaration. Such an eval is an error for itself alone."""
+
+
+class Plan(Struct, frozen=True):
+    """One artifact with its evals. Most traces of a project share it, so it is stored once, as a blob."""
+
+    artifact: Artifact
+    evals: tuple[Eval, ...]
+
+
+class Question(Struct, frozen=True, omit_defaults=True):
+    """What a judge is asked, redacted. The hash of this blob is the cache's `plan_hash`."""
+
+    assertion: str
+    evidence: str | None = None
+    passing_examples: tuple[str, ...] = ()
+    failing_examples: tuple[str, ...] = ()
+    artifact: str = ""
+    instructions: str = ""
+    artifact_hash: str = ""
+    """Covers the front matter too, which is not sent: any edit to an artifact re-judges its evals."""

@@ -1,0 +1,108 @@
+"""The report of `run`, for people."""
+
+from collections.abc import Sequence
+
+from reeval_pipeline.judging.consensus import Consensus
+from reeval_pipeline.records.rows import Graded
+from reeval_pipeline.records.verdicts import Verdict
+from reeval_pipeline.reports.batch import Batch, Tally
+from reeval_pipeline.reports.blocks import Block, Entries, Entry, Heading, Lines, Table, section
+from reeval_pipeline.text import brief, plural, shown
+
+TAGS = {"pass": "PASS", "fail": "FAIL", "error": "ERROR", "needs-review": "REVIEW", "skipped": "SKIP"}
+# Up to this many traces, every verdict is listed. Beyond it, only this many traces that need attention are.
+_LISTED_TRACES = 25
+
+
+def run_blocks(batch: Batch) -> list[Block]:
+    graded, tally = batch.graded, batch.tally
+    judges = ", ".join(sorted({one.judged.judge.model for one in batch.verdicts if one.judged}))
+    title = f"Verdicts: {plural(len(graded), 'trace')}" + (f", judged by {judges}" if judges else "")
+    totals = (
+        f"{plural(len(batch.verdicts), 'verdict')}: {tally.passed:,} pass, {tally.fail:,} fail, "
+        f"{tally.needs_review:,} review, {tally.error:,} error, {tally.skipped:,} skipped"
+    )
+    return [
+        Heading(title, 1),
+        Lines([totals]),
+        *_traces(batch),
+        *(section("By eval", _rates(batch)) if len(graded) > 1 else []),
+        *section("Warnings", Lines(batch.warnings, "! ")),
+    ]
+
+
+def closing(batch: Batch, failures: Sequence[str], success: str) -> Lines:
+    spend = batch.spend
+    cost = [plural(spend.turns, "turn"), plural(spend.requests, "request")]
+    if spend.usage:
+        cost.append(f"{spend.usage.input_tokens:,} tokens in, {spend.usage.output_tokens:,} out")
+    verdict = f"Exit 1: {'; '.join(failures)}." if failures else f"Exit 0: {success}."
+    return Lines([" · ".join([*cost, f"{batch.duration_ms / 1000:.1f} s"]), verdict])
+
+
+def votes(verdict: Verdict) -> str:
+    """Passes, fails, partials and errors, and the mean confidence."""
+    found = Consensus.of(verdict.runs)
+    inapplicable = f"/{found.not_applicable}n" if found.not_applicable else ""
+    return (
+        f"{found.passes}p/{found.fails}f/{found.partials}?/{found.errors}e{inapplicable} "
+        f"over {plural(len(verdict.runs), 'run')}, confidence {found.mean_confidence:.2f}"
+    )
+
+
+def reasons(verdict: Verdict, limit: int = 400) -> list[str]:
+    """Why an eval has its outcome. Of an ensemble, the run that speaks against a pass is quoted."""
+    lines = [f"{'' if each.severity == 'error' else each.severity + ': '}{each.message}" for each in verdict.findings]
+    lines += (verdict.error or verdict.skip_reason or "").splitlines()
+    explained = sorted((run for run in verdict.runs if run.reasoning), key=lambda run: run.vote == "pass")
+    for run in explained[:1]:
+        steps = f" (step {', '.join(map(str, run.steps[:10]))})" if run.steps else ""
+        lines.append(brief(run.reasoning or "", limit) + steps)
+    failed = [] if verdict.error else [run.error for run in verdict.runs if run.error]
+    return lines + [f"a run failed: {brief(error, limit)}" for error in failed[:1]]
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "—"
+    # Rounding must not make a rate look perfect.
+    return f"{min(round(share * 100, 1), 100 if share == 1 else 99.9):g}%"
+
+
+def _traces(batch: Batch) -> list[Block]:
+    everything = len(batch.graded) <= _LISTED_TRACES
+    wanted = [each for each in batch.graded if everything or _entries(each, everything)]
+    wanted.sort(key=lambda each: not everything and not each.trace.error)
+    blocks: list[Block] = []
+    for each in wanted[:_LISTED_TRACES]:
+        blocks += section(shown(each.trace.path), Entries(_entries(each, everything)))
+    if len(wanted) > _LISTED_TRACES:
+        more = plural(len(wanted) - _LISTED_TRACES, "more trace")
+        blocks.append(Lines([f"There is something to look at in {more}; --format json lists every verdict."]))
+    return blocks
+
+
+def _entries(graded: Graded, everything: bool) -> list[Entry]:
+    trace = graded.trace
+    if trace.error:
+        return [Entry("ERROR", "the whole trace", [trace.error])]
+    if trace.empty:
+        return [Entry("SKIP", "the whole trace", [trace.empty])] * everything
+    return [
+        Entry(
+            TAGS[one.outcome],
+            f"{one.title}{' (implicit)' * one.implicit}" + (f" · {votes(one)}" if one.judged else ""),
+            [] if one.outcome == "pass" and one.judged else reasons(one),
+        )
+        for one in graded.verdicts
+        if everything or one.outcome not in ("pass", "skipped") or (one.over_budget and not one.judged)
+    ]
+
+
+def _rates(batch: Batch) -> Table:
+    rows: list[list[str | int]] = []
+    for group in batch.by_eval().values():
+        first, tally = group[0][1], Tally.of(verdict for _, verdict in group)
+        counts = (tally.passed, tally.fail, tally.needs_review, tally.error, tally.skipped)
+        rows.append([first.title, first.grader, percent(tally.rate), *counts])
+    return Table(["eval", "grader", "rate", "pass", "fail", "review", "error", "skipped"], rows)

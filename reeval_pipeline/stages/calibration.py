@@ -1,0 +1,132 @@
+"""Stages 5 and 6, over the whole corpus: verdicts measured against labels, and the sweep of the judge's settings."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reeval_pipeline.calibration.labels import Labels
+from reeval_pipeline.calibration.scoring import NOT_GRADED, Corpus, Counts, Pair, Setting
+from reeval_pipeline.config.load import Config
+from reeval_pipeline.config.settings import Settings
+from reeval_pipeline.judging.consensus import scored
+from reeval_pipeline.records.rows import Graded
+from reeval_pipeline.redaction import Redactor
+from reeval_pipeline.store.store import Store
+from reeval_pipeline.text import plural, some
+
+
+class Gate(Struct):
+    name: str
+    limit: int
+    actual: int
+    exceeded: bool
+
+
+@dataclass(frozen=True)
+class Calibration:
+    labels_file: Path
+    corpus: Corpus
+    setting: Setting
+    counts: Counts
+    disagreements: list[Pair]
+    unscored: list[Pair]
+    gates: list[Gate]
+    warnings: list[str]
+    failures: list[str]
+    """Why the exit code is 1: a gate was exceeded, or the measurement is incomplete. Disagreement is no failure."""
+
+
+@dataclass(frozen=True)
+class SweepRow:
+    axis: str
+    value: float
+    setting: Setting
+    counts: Counts
+
+
+def load_labels(config: Config, store: Store) -> Labels | None:
+    file = config.labels_file
+    return Labels.load(file, lambda path: store.source(path).key) if file else None
+
+
+def rescored(graded: Iterable[Graded], settings: Settings) -> list[Graded]:
+    """Stored verdicts under today's zones and run count."""
+    runs, zones = settings.judge.ensemble_runs, settings.judge.zones
+    return [replace(each, verdicts=tuple([scored(one, runs, zones) for one in each.verdicts])) for each in graded]
+
+
+def calibration_report(graded: Sequence[Graded], labels: Labels, settings: Settings, ungraded: int = 0) -> Calibration:
+    """`graded` is scored under the current settings. `ungraded` counts the corpus's traces that it lacks."""
+    corpus, setting = Corpus(graded, labels), Setting(settings.judge.ensemble_runs, settings.judge.zones)
+    counts, redact = corpus.counts(setting), Redactor(settings.judge.redact)
+    actual = {"falsePass": counts.false_pass, "falseFail": counts.false_fail, "review": counts.review_volume}
+    limits = {name: limit for name, limit in settings.calibrate.limits.items() if limit is not None}
+    gates = [Gate(name, limit, actual[name], actual[name] > limit) for name, limit in limits.items()]
+    listed = [
+        Pair(pair.label.model_copy(update={"note": pair.label.note and redact(pair.label.note)}), pair.verdict)
+        for pair in sorted(corpus.pairs, key=lambda pair: (pair.kind, str(pair.label.trace), pair.verdict.title))
+        if pair.kind != "agree"
+    ]
+    exceeded = [f"the {gate.name} threshold was exceeded" for gate in gates if gate.exceeded]
+    return Calibration(
+        labels_file=labels.document.path,
+        corpus=corpus,
+        setting=setting,
+        counts=counts,
+        disagreements=[pair for pair in listed if pair.kind != "skipped"],
+        unscored=[pair for pair in listed if pair.kind == "skipped"],
+        gates=gates,
+        warnings=_warnings(corpus, counts, setting),
+        failures=exceeded + _gaps(corpus, counts, ungraded),
+    )
+
+
+def sweep(calibration: Calibration, settings: Settings) -> list[SweepRow]:
+    """One axis at a time, with the other settings as configured."""
+    grid, baseline = settings.calibrate.sweep, calibration.setting
+    runs, zones = baseline.ensemble_runs, baseline.zones
+    cells: list[tuple[str, float, Setting]] = [("baseline", runs, baseline)]
+    cells += [("ensembleRuns", count, Setting(count, zones)) for count in sorted(set(grid.ensemble_runs))]
+    for axis, name in (("zones.autoPass", "auto_pass"), ("zones.autoFail", "auto_fail")):
+        values = sorted(set(getattr(grid, name)))
+        cells += [(axis, value, Setting(runs, zones.model_copy(update={name: value}))) for value in values]
+    return [SweepRow(axis, value, setting, calibration.corpus.counts(setting)) for axis, value, setting in cells]
+
+
+def _gaps(corpus: Corpus, counts: Counts, ungraded: int) -> list[str]:
+    verdicts = [verdict for each in corpus.graded for verdict in each.verdicts]
+    missing = sum(pair.verdict.skip_reason == NOT_GRADED for pair in corpus.pairs)
+    unreadable = sum(bool(each.trace.error) for each in corpus.graded)
+    cut = sum(verdict.over_budget for verdict in verdicts)
+    failed = sum(verdict.outcome == "error" and bool(verdict.judged) for verdict in verdicts)
+    gaps = [
+        (unreadable, f"{plural(unreadable, 'trace')} could not be evaluated"),
+        (cut, f"the turn budget cut {plural(cut, 'eval')} short (raise --max-turns or judge.max_turns)"),
+        (failed, f"the judge gave no answer for {plural(failed, 'eval')}"),
+        (ungraded, f"no verdicts are stored yet for {plural(ungraded, 'trace')}"),
+        (missing, f"no verdict is stored for {plural(missing, 'label')}"),
+        (not counts.scored, "nothing was scored, since every label joined to a skipped result"),
+    ]
+    return [message for present, message in gaps if present]
+
+
+def _warnings(corpus: Corpus, counts: Counts, setting: Setting) -> list[str]:
+    warnings = []
+    if not counts.scored:
+        warnings.append(
+            f"no labelled eval produced evidence: with {plural(counts.labels, 'label')} skipped, "
+            "agreement and every threshold rest on an empty denominator"
+        )
+    if counts.insufficient:
+        warnings.append(
+            f"fewer than {setting.ensemble_runs} runs are stored for {plural(counts.insufficient, 'labelled eval')}; "
+            "their outcomes stand as they were graded"
+        )
+    judges = {one.judged.judge for each in corpus.graded for one in each.verdicts if one.judged}
+    if len({judge.prompt_version.partition("+")[0] for judge in judges}) > 1 or len({j.model for j in judges}) > 1:
+        names = some(sorted(f"{judge.model} at prompt {judge.prompt_version}" for judge in judges))
+        warnings.append(f"these verdicts come from more than one judge: {names}")
+    return warnings

@@ -1,0 +1,41 @@
+"""The per-trace stages joined into one stream, so that reading overlaps model calls and memory stays flat."""
+
+from collections.abc import Callable, Collection
+
+from reeval_pipeline.calibration.labels import Labels
+from reeval_pipeline.config.load import Config
+from reeval_pipeline.judging.budget import Budget
+from reeval_pipeline.judging.pool import JudgePool
+from reeval_pipeline.providers.routing import Router
+from reeval_pipeline.records.rows import Graded
+from reeval_pipeline.records.verdicts import Spend
+from reeval_pipeline.stages.attempts import attempts
+from reeval_pipeline.stages.judge_inputs import judge_inputs
+from reeval_pipeline.stages.scope import Scope
+from reeval_pipeline.stages.selection import Selection
+from reeval_pipeline.stages.traces import traces
+from reeval_pipeline.stages.verdicts import verdicts
+from reeval_pipeline.store.store import Store
+
+
+def grade(
+    selection: Selection, config: Config, store: Store, watch: Callable[[Graded], None], swept: Collection[str] = ()
+) -> tuple[list[Graded], Spend]:
+    """Each trace's verdicts, in the selection's order, and what they cost."""
+    scope, judge = Scope(config, store, selection.keys), config.settings.judge
+    inputs = judge_inputs(attempts(traces(selection.sources, scope), scope), scope)
+    done = {}
+    with JudgePool(judge, Router.of(config), store, Budget(judge.max_turns)) as pool:
+        for graded in verdicts(inputs, scope, pool, swept):
+            done[graded.key] = graded
+            watch(graded)
+    return [done[key] for key in scope.keys], pool.spend
+
+
+def check_labels(labels: Labels, selection: Selection, config: Config, store: Store) -> None:
+    """Refuses a label that names no planned eval, before any call is made."""
+    sources = [source for source in selection.sources if source.key in labels.by_trace]
+    scope = Scope(config, store, [source.key for source in sources])
+    for attempt in attempts(traces(sources, scope), scope):
+        if not (attempt.trace.error or attempt.trace.empty):
+            labels.require_evals(attempt.key, [scope.plan(blob) for blob in attempt.plans])

@@ -1,0 +1,85 @@
+"""Which traces a command works on."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from reeval_pipeline.config.fields import absolute
+from reeval_pipeline.config.load import Config
+from reeval_pipeline.errors import UsageError
+from reeval_pipeline.records.rows import Source, StoredTrace
+from reeval_pipeline.store.store import Store
+from reeval_pipeline.text import shown, some
+from reeval_pipeline.traces.discovery import Found, find_traces, history_folders, newest
+
+
+@dataclass(frozen=True)
+class Selector:
+    named: Sequence[Path] = ()
+    all_projects: bool = False
+    newer_than: str | None = None
+    limit: int | None = None
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.newer_than or self.limit)
+
+    def given(self, config: Config) -> list[Path]:
+        """The files and folders that the user named, on the command line or else in the config."""
+        if self.named and (self.all_projects or self.narrows):
+            raise UsageError("name traces, or choose them with --all-projects, --newer-than and --limit, but not both")
+        return [] if self.all_projects else [absolute(path) for path in self.named or config.settings.traces]
+
+    def places(self, config: Config) -> list[Path]:
+        project = None if self.all_projects else config.settings.project or config.base
+        return self.given(config) or history_folders(project)
+
+    def find(self, config: Config, gone: Sequence[Source] = ()) -> Found:
+        """The files. It is an error to find none, or to name a place with nothing in it or stored from it."""
+        given, places = self.given(config), self.places(config)
+        for place in given:
+            if not place.exists() and not any(Path(source.path).is_relative_to(place) for source in gone):
+                where = "" if self.named else f" (traces, in {shown(config.file or '')})"
+                raise UsageError(f"{shown(place)}: no such file or folder{where}")
+        found = find_traces(places)
+        if self.narrows or not given:
+            found.paths = newest(found.paths, self.newer_than, self.limit)
+        if not found.paths and not gone:
+            recent = f" newer than {self.newer_than}" if self.newer_than else ""
+            hint = "" if given else "; name files or folders, or use --project or --all-projects"
+            raise UsageError("\n".join([f"no traces{recent} in {some([*map(shown, places)])}{hint}", *found.warnings]))
+        return found
+
+
+@dataclass(frozen=True)
+class Selection:
+    sources: list[Source]
+    warnings: list[str]
+
+    @property
+    def keys(self) -> list[str]:
+        return [source.key for source in self.sources]
+
+
+def select(selector: Selector, config: Config, store: Store, gone: Sequence[Source] = ()) -> Selection:
+    """The traces that the selector finds, then those of `gone`."""
+    found = selector.find(config, gone)
+    sources: dict[str, Source] = {}
+    for source in (*map(store.source, found.paths), *gone):
+        sources.setdefault(source.key, source)
+    return Selection(list(sources.values()), found.warnings)
+
+
+def gone_traces(store: Store, keys: Collection[str] | None = None) -> list[Source]:
+    """The stored traces, of all or of some keys, whose files no longer exist."""
+    stored = store.shelf(StoredTrace, None if keys is None else list(keys))
+    return [Source(trace.key, trace.path) for trace in stored if trace.blob and not os.path.lexists(trace.path)]
+
+
+def select_with_stored(selector: Selector, config: Config, store: Store) -> Selection:
+    """Also the stored traces whose files are gone: all of them, or those that lay in the places named."""
+    named = selector.given(config) if selector.named else []
+    gone = [] if selector.narrows else gone_traces(store)
+    kept = [source for source in gone if not named or any(map(Path(source.path).is_relative_to, named))]
+    return select(selector, config, store, kept)

@@ -1,0 +1,1 @@
+"""The journal, the DuckDB file folded from it, and content-addressed blobs."""

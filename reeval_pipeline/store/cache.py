@@ -1,0 +1,89 @@
+"""The verdict cache: every run that was paid for, and the claims that stop two processes paying for one."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from filelock import FileLock
+
+from reeval_pipeline.records.verdicts import JudgeKey, Run
+from reeval_pipeline.store.database import IN_LIST, Database
+from reeval_pipeline.store.shelf import now
+from reeval_pipeline.store.tables import VERDICT_CACHE, CacheEntry
+
+_OF_JUDGE = "FROM verdict_cache WHERE provider = ? AND model = ? AND prompt_version = ? AND temperature = ?"
+_RUN = msgspec.json.Decoder(Run)
+
+
+class Slot(NamedTuple):
+    """A run's place in the cache, under one judge."""
+
+    trace_hash: str
+    plan_hash: str
+    index_: int
+
+
+class VerdictCache:
+    """One judge's part of the cache. `add` may be called from any thread, and the rest from one."""
+
+    def __init__(self, database: Database, locks: Path, judge: JudgeKey) -> None:
+        self._database, self._locks, self._judge = database, locks, judge
+        self._journal = database.journals[VERDICT_CACHE]
+        self._fields = msgspec.structs.astuple(judge)
+        known = database.select(VERDICT_CACHE, f"SELECT DISTINCT trace_hash {_OF_JUDGE}", *self._fields)
+        self._known = {trace_hash for (trace_hash,) in known}
+        self._read_to = database.folded.get(VERDICT_CACHE.name, 0)
+        self._since: dict[str, list[int]] = defaultdict(list)
+
+    def knows(self, trace_hash: str) -> bool:
+        """Whether a state had any run when the cache was opened."""
+        return trace_hash in self._known
+
+    def fetch(self, trace_hashes: Iterable[str]) -> list[tuple[Slot, Run]]:
+        """The runs on some states, oldest first. One query, so ask for many at once."""
+        if not (wanted := list(self._known.intersection(trace_hashes))):
+            return []
+        sql = f"SELECT trace_hash, plan_hash, run_index, run {_OF_JUDGE} AND trace_hash {IN_LIST} ORDER BY created_at"
+        rows = self._database.select(VERDICT_CACHE, sql, *self._fields, json.dumps(wanted))
+        return [(Slot(state, plan, index), _RUN.decode(run)) for state, plan, index, run in rows]
+
+    def look_again(self, trace_hash: str) -> list[tuple[Slot, Run]]:
+        """The runs on a state that any process has added since the cache was opened."""
+        for line in self._journal.lines(self._read_to):
+            self._read_to = line.end
+            with suppress(ValueError):
+                entry: CacheEntry = VERDICT_CACHE.entry.decode(line.data)
+                if JudgeKey(entry.provider, entry.model, entry.prompt_version, entry.temperature) == self._judge:
+                    self._since[entry.trace_hash].append(line.start)
+        lines = (next(self._journal.lines(start)) for start in self._since.get(trace_hash, ()))
+        entries = (VERDICT_CACHE.entry.decode(line.data) for line in lines)
+        return [(Slot(trace_hash, entry.plan_hash, entry.run_index), entry.run) for entry in entries]
+
+    def add(self, runs: Sequence[tuple[Slot, int, Run]]) -> None:
+        """Each run with its slot and the size of its ensemble. They are on disk when this returns."""
+        provider, model, version, temperature = self._fields
+        entries = [
+            CacheEntry(provider, model, version, ensemble, temperature, *slot, now(), run)
+            for slot, ensemble, run in runs
+        ]
+        if entries:
+            self._journal.append(entries, durable=True)
+
+    def claim(self, trace_hash: str) -> Callable[[], None]:
+        """Waits until nobody else is paying for this state, and returns the release. A claim dies with its process."""
+        path = self._locks / hashlib.sha256(repr((self._fields, trace_hash)).encode()).hexdigest()[:32]
+        lock = FileLock(path, thread_local=False)
+        # Any time limit tells filelock that waiting for another of this process's claims is meant.
+        lock.acquire(timeout=1e9, poll_interval=0.01)
+
+        def release() -> None:
+            with suppress(OSError):
+                path.unlink()
+            lock.release()
+
+        return release

@@ -1,0 +1,40 @@
+"""Small helpers for text that users wrote or will read."""
+
+import json
+from pathlib import Path
+
+from reeval_pipeline.errors import UsageError
+
+
+def read_text(path: Path) -> str:
+    """A file as an editor shows it, whatever its byte-order mark and line ends."""
+    try:
+        with path.open("rb") as file:
+            encoding = json.detect_encoding(file.read(4))
+        return path.read_text(encoding)
+    except OSError as error:
+        raise UsageError(f"{shown(path)}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{shown(path)}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
+
+
+def shown(path: Path | str) -> str:
+    """A path as people want to see it: relative when it is under the working directory."""
+    return str(path).removeprefix(str(Path.cwd() / "_")[:-1])
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(items: list[str], limit: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + rest
+
+
+def brief(text: str, limit: int) -> str:
+    """One line of at most `limit` characters."""
+    line = " ".join(text.split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"

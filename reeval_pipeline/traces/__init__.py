@@ -1,0 +1,1 @@
+"""Finding agents' logs and reading them into one neutral form."""

@@ -1,0 +1,1 @@
+"""Claude Code's session files, and its `--output-format stream-json`."""
