@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from reeval_pipeline.calibration.labels import EvalName, Expected, Label, Labels
-from reeval_pipeline.config.settings import Zones
+from reeval_pipeline.config.judge import Zones
 from reeval_pipeline.judging.consensus import Consensus
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import Outcome, Verdict

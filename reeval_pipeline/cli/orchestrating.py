@@ -16,7 +16,7 @@ from reeval_pipeline.defs.partitions import NAME, register
 from reeval_pipeline.defs.resources import Watcher
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.records.rows import Graded
-from reeval_pipeline.records.verdicts import Spend
+from reeval_pipeline.records.runs import Spend
 from reeval_pipeline.reports.batch import Batch
 from reeval_pipeline.reports.blocks import Block, Lines
 from reeval_pipeline.reports.calibration import calibration_blocks

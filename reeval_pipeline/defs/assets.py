@@ -108,9 +108,7 @@ def calibration_report(context: dg.AssetExecutionContext, project: Project, stor
         description=problems or "The measurement is complete, and no threshold was exceeded.",
         metadata={"gates": dg.MetadataValue.json(msgspec.to_builtins(report.gates if report else []))},
     )
-    yield dg.MaterializeResult(
-        metadata=metadata.of_calibration(report) if report else NO_LABELS, check_results=[check]
-    )
+    yield dg.MaterializeResult(metadata=metadata.of_calibration(report) if report else NO_LABELS, check_results=[check])
 
 
 @per_corpus(code_version="1", deps=[calibration_report])

@@ -83,7 +83,7 @@ def of_graded(graded: Graded, labels: Iterable[Label]) -> Metadata:
         f"{one.judged.judge.model}, prompt {one.judged.judge.prompt_version}" for one in graded.verdicts if one.judged
     }
     return _present(
-        error=graded.trace.error,
+        trace_error=graded.trace.error,
         verdicts=rows and _markdown(Table(["outcome", "eval", "votes", "label", "why"], rows)),
         judge="; ".join(sorted(judges)),
         **msgspec.to_builtins(Tally.of(graded.verdicts)),

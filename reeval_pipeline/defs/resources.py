@@ -12,7 +12,7 @@ from reeval_pipeline.config.load import Config
 from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.records.rows import Graded
-from reeval_pipeline.records.verdicts import Spend
+from reeval_pipeline.records.runs import Spend
 from reeval_pipeline.store.store import Store
 
 

@@ -6,8 +6,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from reeval_pipeline.config.settings import Zones
-from reeval_pipeline.records.verdicts import Outcome, Run, Verdict
+from reeval_pipeline.config.judge import Zones
+from reeval_pipeline.records.runs import Run
+from reeval_pipeline.records.verdicts import Outcome, Verdict
 
 # Confidences are compared as whole billionths: in floating point, three runs at 0.95 average just under 0.95.
 _UNITS = 10**9

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import msgspec
 
-from reeval_pipeline.config.settings import JudgeSettings
+from reeval_pipeline.config.judge import JudgeSettings
 from reeval_pipeline.judging import prompt
 from reeval_pipeline.judging.state import size_line
 from reeval_pipeline.providers.base import CallError, DecisionModel, LanguageModel, Model, Receipt, TooLong
 from reeval_pipeline.records.evals import Question
-from reeval_pipeline.records.verdicts import JudgeKey, Run
+from reeval_pipeline.records.runs import JudgeKey, Run
 from reeval_pipeline.redaction import Redactor
 
 _RAW_REPLY_CHARS = 4000

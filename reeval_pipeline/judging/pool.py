@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from itertools import count, islice, takewhile
 from typing import Self, TypeVar
 
-from reeval_pipeline.config.settings import JudgeSettings
+from reeval_pipeline.config.judge import JudgeSettings
 from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.judge import Judge
 from reeval_pipeline.providers.base import Receipt
 from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.records.evals import Question
-from reeval_pipeline.records.verdicts import Run, Spend
+from reeval_pipeline.records.runs import Run, Spend
 from reeval_pipeline.store.cache import Slot, VerdictCache
 from reeval_pipeline.store.store import Store
 

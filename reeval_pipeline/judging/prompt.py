@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from reeval_pipeline.providers.base import CallError, Chat
 from reeval_pipeline.records.evals import Question
-from reeval_pipeline.records.verdicts import Run, Vote
+from reeval_pipeline.records.runs import Run, Vote
 
 SYSTEM = """\
 You judge the work of a coding agent. You get a STATE, a JSON record of what the agent was asked and what it did, \

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from reeval_pipeline.attempts.window import Numbered, Turn, Window
-from reeval_pipeline.config.settings import StateOptions
+from reeval_pipeline.config.judge import StateOptions
 from reeval_pipeline.redaction import Redactor
 from reeval_pipeline.text import plural, some
 from reeval_pipeline.traces.model import Message, Note, Prompt, Reasoning, ToolCall

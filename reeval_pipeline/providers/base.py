@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from reeval_pipeline.records.verdicts import Retry, Usage
+from reeval_pipeline.records.runs import Retry, Usage
 
 
 @dataclass

@@ -9,7 +9,7 @@ from reeval_pipeline.errors import UsageError
 from reeval_pipeline.providers.base import CallError, Chat, LanguageModel, Receipt, TooLong
 from reeval_pipeline.providers.endpoints import Endpoint
 from reeval_pipeline.providers.failures import TemperatureRefused
-from reeval_pipeline.records.verdicts import Usage
+from reeval_pipeline.records.runs import Usage
 
 if TYPE_CHECKING:
     from reeval_pipeline.providers.transport import Transport

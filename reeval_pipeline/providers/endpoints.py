@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from reeval_pipeline.config.settings import EndpointSettings
+from reeval_pipeline.config.judge import EndpointSettings
 from reeval_pipeline.errors import UsageError
 
 

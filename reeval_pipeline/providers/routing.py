@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from reeval_pipeline.config.judge import EndpointSettings
 from reeval_pipeline.config.load import Config
-from reeval_pipeline.config.settings import EndpointSettings
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.providers.base import Model
 from reeval_pipeline.providers.chat import ChatCompletions

@@ -13,7 +13,7 @@ import tenacity
 from reeval_pipeline.providers.base import CallError, Receipt
 from reeval_pipeline.providers.endpoints import Endpoint
 from reeval_pipeline.providers.failures import Fatal, Transient, Unreachable, failure
-from reeval_pipeline.records.verdicts import Retry
+from reeval_pipeline.records.runs import Retry
 
 TRIES = 6
 BACKOFF = tenacity.wait_exponential(multiplier=2, max=30)

@@ -10,7 +10,8 @@ from msgspec import field as renamed
 
 from reeval_pipeline.config.settings import Settings
 from reeval_pipeline.records.rows import Graded
-from reeval_pipeline.records.verdicts import Spend, Verdict
+from reeval_pipeline.records.runs import Spend
+from reeval_pipeline.records.verdicts import Verdict
 from reeval_pipeline.text import plural, shown, some
 
 

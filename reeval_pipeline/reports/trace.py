@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from reeval_pipeline.attempts.window import Window
-from reeval_pipeline.config.settings import JudgeSettings, StateOptions
+from reeval_pipeline.config.judge import JudgeSettings, StateOptions
 from reeval_pipeline.errors import TraceError
 from reeval_pipeline.judging.state import build_state
 from reeval_pipeline.redaction import Redactor

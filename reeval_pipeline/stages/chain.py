@@ -8,7 +8,7 @@ from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.pool import JudgePool
 from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.records.rows import Graded
-from reeval_pipeline.records.verdicts import Spend
+from reeval_pipeline.records.runs import Spend
 from reeval_pipeline.stages.attempts import attempts
 from reeval_pipeline.stages.judge_inputs import judge_inputs
 from reeval_pipeline.stages.scope import Scope

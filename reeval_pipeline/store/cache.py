@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 from filelock import FileLock
 
-from reeval_pipeline.records.verdicts import JudgeKey, Run
+from reeval_pipeline.records.runs import JudgeKey, Run
 from reeval_pipeline.store.database import IN_LIST, Database
 from reeval_pipeline.store.shelf import now
 from reeval_pipeline.store.tables import VERDICT_CACHE, CacheEntry

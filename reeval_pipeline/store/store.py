@@ -10,7 +10,7 @@ from typing import Self
 
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.records.rows import Source
-from reeval_pipeline.records.verdicts import JudgeKey
+from reeval_pipeline.records.runs import JudgeKey
 from reeval_pipeline.store.blobs import Blobs
 from reeval_pipeline.store.cache import VerdictCache
 from reeval_pipeline.store.database import Database

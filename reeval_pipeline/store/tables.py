@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from reeval_pipeline.records.rows import Attempt, Graded, JudgeInputs, Row, Source, StoredTrace
-from reeval_pipeline.records.verdicts import Run
+from reeval_pipeline.records.runs import Run
 
 
 class CacheEntry(Struct):

@@ -96,6 +96,10 @@ class Trace(Struct, omit_defaults=True):
     subagent_usage: Tokens | None = None
     cost_usd: float | None = None
     compactions: int = 0
+    offered: dict[str, list[str]] | None = None
+    """The names that the agent was ever offered, under `skill` and `agent`, if the log says."""
+    lacks: list[Literal["prompts", "tool calls"]] = field(default_factory=list)
+    """What the log does not record, so that its absence proves nothing."""
     warnings: list[str] = field(default_factory=list)
 
     @property

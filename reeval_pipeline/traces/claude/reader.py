@@ -86,6 +86,8 @@ class _Log:
         for step, turn in self.turn_of:
             step.rewound = turn.rewound
         weave(trace, self.main, list(self.threads.values()), self.spawns)
+        if trace.format == "claude-stream-json" and not trace.prompts:
+            trace.lacks.append("prompts")
         trace.usage = Tokens.total([*self.totals, *(tokens for main, tokens in self.usage.values() if main)])
         trace.subagent_usage = Tokens.total(tokens for main, tokens in self.usage.values() if not main)
         trace.cost_usd = sum(self.costs.values()) if self.costs else None
@@ -109,10 +111,18 @@ class _Log:
             steps += self._result(record)
         elif record.subtype == "compact_boundary" and thread is self.main:
             self.trace.compactions += 1
+        elif record.attachment:
+            self._offer(record.attachment)
         if thread is self.main:
             self._describe(record)
             self._place(record, steps)
         thread.add(steps)
+
+    def _offer(self, listing: wire.Attachment) -> None:
+        kind = {"skill_listing": "skill", "agent_listing_delta": "agent"}.get(str(listing.type))
+        if kind and isinstance(names := listing.names or listing.added_types or [], list):
+            offered = self.trace.offered = self.trace.offered or {}
+            offered[kind] = sorted({*offered.get(kind, ()), *map(str, names)})
 
     def _describe(self, record: wire.Record) -> None:
         trace = self.trace

@@ -47,6 +47,12 @@ class Detail(Struct, rename="camel", gc=False):
     structured_patch: Any = None
 
 
+class Attachment(Struct, rename="camel", gc=False):
+    type: Any = None
+    names: Any = None
+    added_types: Any = None
+
+
 class Record(Struct, gc=False):
     type: str = ""
     subtype: str | None = None
@@ -64,6 +70,7 @@ class Record(Struct, gc=False):
     meta: bool | None = field(default=None, name="isMeta")
     compact_summary: bool | None = field(default=None, name="isCompactSummary")
     detail: Detail | list[Any] | str | float | bool | None = field(default=None, name="toolUseResult")
+    attachment: Attachment | None = None
     # stream-json
     session_id: str | None = None
     parent_tool_use_id: str | None = None

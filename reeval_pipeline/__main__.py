@@ -1,0 +1,3 @@
+from reeval_pipeline.cli.app import main
+
+main()

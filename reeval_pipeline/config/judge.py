@@ -1,0 +1,91 @@
+"""The settings of the judge, and of the providers that serve it."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainValidator,
+    PositiveInt,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+)
+
+from reeval_pipeline.config.document import Closed, Text
+from reeval_pipeline.config.fields import FilePath, OneOrMore, Pattern, Share
+from reeval_pipeline.config.models import model_name
+
+Runs = Annotated[int, Field(ge=1, le=50)]
+Gateway = Literal["direct", "vercel", "openrouter"]
+Endpoint = Literal["openai", "vercel", "openrouter"]
+
+
+def _url(value: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", value):
+        raise ValueError(f"should be a URL such as http://localhost:11434/v1 (got {value!r})")
+    return value
+
+
+def _one_message(expected: str) -> WrapValidator:
+    """For a union: one error that lists the choices, instead of one for each of them."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValueError:
+            raise ValueError(f"should be {expected} (got {value!r})") from None
+
+    return WrapValidator(validate)
+
+
+ModelName = Annotated[str, PlainValidator(model_name)]
+
+
+class StateOptions(Closed):
+    """What a judge is given. The defaults are those of trace evals."""
+
+    task: bool = True
+    output: bool = True
+    files: bool = True
+    diff: Annotated[bool | tuple[Text, ...], _one_message("true, false or a list of patterns")] = True
+    transcript: Annotated[bool | Literal["tools", "full"], _one_message("true, false, tools or full")] = True
+    turns: Literal["last", "all"] = "all"
+
+
+class Zones(Closed):
+    auto_pass: Share = 0.8
+    auto_fail: Share = 0.8
+
+
+class JudgeSettings(Closed):
+    model: ModelName | None = None
+    gateway: Gateway | None = None
+    ensemble_runs: Runs = 3
+    zones: Zones = Field(default_factory=Zones)
+    threshold: Share = 0.8
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
+    max_turns: PositiveInt = 5000
+    max_concurrent: Annotated[int, Field(ge=1, le=1024)] = 16
+    questions_per_call: Annotated[int, Field(ge=1, le=24)] = 8
+    prompt_version: Text = "1"
+    instructions: Text | None = None
+    state: StateOptions = Field(default_factory=StateOptions)
+    tool_output_chars: Annotated[int, Field(ge=100)] = 300
+    redact: OneOrMore[Pattern] = ()
+    cache: bool = True
+    cache_dir: FilePath | None = None
+
+
+class EndpointSettings(Closed):
+    base_url: Annotated[Text, AfterValidator(_url)] | None = None
+    api_key_env: Text | None = None
+    timeout_seconds: Annotated[float, Field(gt=0)] = 600
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_name(cls, value: str) -> str:
+        if not re.fullmatch(r"[A-Za-z_]\w*", value):
+            raise ValueError("should be the name of an environment variable, not the key itself")
+        return value
