@@ -1,5 +1,6 @@
 """The commands and their help."""
 
+import atexit
 import gc
 import os
 import sys
@@ -117,8 +118,9 @@ def list_(traces: TraceFlags, config: ConfigFlags, output: OutputFlags) -> None:
 
 
 def main() -> None:
-    # Imports and parsing make many objects and few cycles, so frequent collections only cost time.
+    # Imports and parsing make many objects and few cycles, so frequent collections, and the last, only cost time.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="reeval-pipeline")
     except (UsageError, OSError) as error:

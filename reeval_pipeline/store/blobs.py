@@ -49,4 +49,4 @@ class Blobs:
         return self._path(name).exists()
 
     def _path(self, name: str) -> Path:
-        return self._folder.joinpath(name[:2], f"{name}.json.zst")
+        return self._folder.joinpath(name[0], f"{name}.json.zst")

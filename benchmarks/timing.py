@@ -1,0 +1,41 @@
+"""Timing whole commands, away from this machine's keys and history."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+OURS = [str(Path(sys.executable).with_name("reeval-pipeline"))]
+
+
+class Timing(NamedTuple):
+    wall: float
+    cpu: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.wall:6.2f} s wall {self.cpu:6.2f} s CPU {self.megabytes:5.0f} MB"
+
+
+def timed(command: Sequence[object], folder: Path, exit_codes: Sequence[int] = (0,), **variables: str) -> Timing:
+    environment = {"PATH": os.environ["PATH"], "HOME": str(folder), **variables}
+    start = time.monotonic()
+    child = subprocess.Popen([*map(str, command)], cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    wall, child.returncode = time.monotonic() - start, os.waitstatus_to_exitcode(status)
+    if child.returncode not in exit_codes:
+        raise SystemExit(f"{command} exited {child.returncode}")
+    return Timing(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def median(timings: Sequence[Timing]) -> Timing:
+    return Timing(*map(statistics.median, zip(*timings, strict=True)))
+
+
+def make_corpus(folder: Path, traces: int, seed: int) -> None:
+    script = Path(__file__).with_name("make_corpus.py")
+    subprocess.run([sys.executable, script, folder, f"--traces={traces}", f"--seed={seed}"], check=True)
