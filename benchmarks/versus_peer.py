@@ -63,7 +63,11 @@ def main() -> None:
                     ("pydantic-evals", [*job, server.url, CONCURRENCY], quiet),
                     ("run, cold", run, ours),
                     ("run, cached", run, ours),
-                    ("run, whole output", [*run, "-c", "whole.yaml"], ours | {"REEVAL_PIPELINE_HOME": f"whole-{number}"}),
+                    (
+                        "run, whole output",
+                        [*run, "-c", "whole.yaml"],
+                        ours | {"REEVAL_PIPELINE_HOME": f"whole-{number}"},
+                    ),
                     ("--help", [*OURS, "--help"], {}),
                 ):
                     (folder / "whole.yaml").write_text("judge: {state: {transcript: full}}")

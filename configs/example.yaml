@@ -10,7 +10,8 @@ judge:
   model: local/google/flan-t5-base
   # This model reads 512 tokens, so it gets the task and the transcript only.
   state: {diff: false, files: false, output: false}
-  zones: {auto_pass: 0.6, auto_fail: 0.55}
+  # Taken from the sweep: the model's probabilities sit near 0.5, so the default 0.8 sends most verdicts to review.
+  zones: {auto_pass: 0.6, auto_fail: 0.5}
 
 calibrate:
   labels: ../examples/shop/labels.yaml

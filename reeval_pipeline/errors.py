@@ -12,6 +12,14 @@ class TraceError(Exception):
     """One trace cannot be read. It becomes that trace's `error`, and the others go on."""
 
 
+class EvalError(Exception):
+    """One eval cannot be graded on one trace. It becomes that eval's `error`."""
+
+
+class Skip(Exception):
+    """An eval does not apply, or there is no evidence for it. It becomes `skipped`, with this as the reason."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else all of them."""
     names = sorted(known)

@@ -34,6 +34,10 @@ def some(items: list[str], limit: int = 5) -> str:
     return ", ".join(items[:limit]) + rest
 
 
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]} [… {len(text) - limit} characters left out]"
+
+
 def brief(text: str, limit: int) -> str:
     """One line of at most `limit` characters."""
     line = " ".join(text.split())

@@ -1,45 +1,59 @@
 """Reading an artifact, and planning the evals that its front matter declares."""
 
 import re
+import tomllib
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from reeval_pipeline.config.document import Document
 from reeval_pipeline.config.evals import declared_evals
 from reeval_pipeline.errors import UsageError, suggest
-from reeval_pipeline.records.evals import Artifact, ArtifactType, Eval, Plan
+from reeval_pipeline.records.evals import Artifact, Eval, Plan
 from reeval_pipeline.text import read_text, shown
 
 INVALID = "evals-block-valid"
-_OPENING = re.compile(r"\s*---[ \t]*\n")
-_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
-_DECLARES = re.compile(r"^\s*(metadata|evals)\s*:", re.MULTILINE)
+_OPENING = re.compile(r"\s*(---|\+\+\+|;;;)[ \t]*\n")
+_DECLARES = re.compile(r"""^[\s\[{"']*(metadata|evals)\b["']?\s*[:=.\]]|"metadata"\s*:""", re.MULTILINE)
 
 
-def plan_artifact(path: Path, name: str, type: ArtifactType) -> Plan:
-    artifact = Artifact(name, type, str(path))
+def plan_artifact(artifact: Artifact) -> Plan:
     try:
-        content = read_text(path)
+        content = read_text(Path(artifact.path))
         artifact = replace(artifact, content=content, body=content.strip())
-        document, body = _split(content, path)
+        document, body = _split(content, Path(artifact.path))
         artifact = replace(artifact, body=body.strip())
         return Plan(artifact, _evals(document, artifact))
     except UsageError as error:
-        return Plan(artifact, (Eval(INVALID, error=str(error)),))
+        line = re.match(rf"{re.escape(shown(artifact.path))}:(\d+)", str(error))
+        return Plan(artifact, (Eval(INVALID, line=int(line[1]) if line else None, error=str(error)),))
+
+
+def skipped_plan(artifact: Artifact, reason: str) -> Plan:
+    """For an artifact that cannot be read, so that the report shows the gap."""
+    return Plan(artifact, (replace(_implicit(artifact), skip_reason=reason),))
 
 
 def _split(content: str, path: Path) -> tuple[Document, str]:
+    """The front matter, in YAML, TOML or JSON, and the body."""
     if not (opening := _OPENING.match(content)):
         return Document(path, None), content
-    closing = _CLOSING.search(content, opening.end())
+    fence, lines_before = opening[1], opening[0].count("\n")
+    closing = re.compile(rf"^{re.escape(fence)}[ \t]*$", re.MULTILINE).search(content, opening.end())
     block = content[opening.end() : closing.start() if closing else None]
+    body = content[closing.end() :] if closing else content
     if not _DECLARES.search(block):
         # Agents accept front matter that is not quite YAML. It matters here only if it declares evals.
-        return Document(path, None), content[closing.end() :] if closing else content
+        return Document(path, None), body
     if not closing:
-        raise UsageError(f"{shown(path)}:1: the front matter is never closed; end it with a line of ---")
-    return Document.parse(block, path, opening[0].count("\n")), content[closing.end() :]
+        raise UsageError(f"{shown(path)}:1: the front matter is never closed; end it with a line of {fence}")
+    if fence != "+++":
+        return Document.parse(block, path, lines_before), body
+    try:
+        return Document(path, tomllib.loads(block), lines_before=lines_before), body
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{shown(path)}:1: the front matter is not valid TOML: {error}") from None
 
 
 def _evals(document: Document, artifact: Artifact) -> tuple[Eval, ...]:
@@ -59,7 +73,17 @@ def _evals(document: Document, artifact: Artifact) -> tuple[Eval, ...]:
         raise UsageError(f"{document.place(['metadata', 'evals'])}: evals is empty; add one, or remove the key")
     under = ("metadata", "evals")
     evals = declared_evals(document, metadata["evals"], under) if "evals" in metadata else (_implicit(artifact),)
+    provenance = metadata.get("meta-provenance") or metadata.get("eval-provenance")
+    evals = tuple(replace(each, generated_by=_authors(each.id, provenance)) for each in evals)
     return tuple(replace(each, skip_reason="the artifact sets eval-skip") for each in evals) if skip else evals
+
+
+def _authors(id: str, provenance: Any) -> tuple[str, ...]:
+    """The models that are recorded as having written an eval."""
+    entries = [each for each in provenance if isinstance(each, dict)] if isinstance(provenance, list) else []
+    return tuple(
+        str(each.get("generated-by")) for each in entries if isinstance(each.get("evals"), list) and id in each["evals"]
+    )
 
 
 def _implicit(artifact: Artifact) -> Eval:

@@ -1,7 +1,8 @@
 """The part of a trace that an eval looks at."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from reeval_pipeline.attempts.paths import relative
@@ -12,6 +13,13 @@ class Numbered(NamedTuple):
     number: int
     """The step's position in the whole trace, from 1. Judges cite it."""
     step: Step
+
+
+def invoked_name(step: Step) -> str | None:
+    """The skill that a step loaded, or the command that it typed."""
+    if type(step) is ToolCall:
+        return step.subject and step.subject.lstrip("/") if step.kind == "skill" and step.ok is not False else None
+    return step.command if type(step) is Prompt else None
 
 
 @dataclass
@@ -29,6 +37,10 @@ class Window:
     steps: list[Numbered]
     threads: frozenset[str | None] = frozenset({None})
     """Whose prompts and messages are the window's own. None is the main thread."""
+    counts_subagents: bool = False
+    file: str = ""
+    """The trace's file."""
+    project: Path | None = None
 
     @classmethod
     def whole(cls, trace: Trace) -> "Window":
@@ -37,6 +49,45 @@ class Window:
     @cached_property
     def tool_calls(self) -> list[ToolCall]:
         return [step for _, step in self.steps if type(step) is ToolCall]
+
+    @cached_property
+    def session(self) -> "Window":
+        """The whole trace."""
+        is_whole = len(self.steps) == len(self.trace.steps) and self.threads == {None}
+        return self if is_whole else replace(Window.whole(self.trace), file=self.file, project=self.project)
+
+    @cached_property
+    def calls_by_tool(self) -> dict[str, list[tuple[int, ToolCall]]]:
+        """With their steps' numbers, under the agent's own name for the tool and under its common kind."""
+        calls: dict[str, list[tuple[int, ToolCall]]] = {}
+        for number, step in self.steps:
+            if type(step) is ToolCall:
+                for name in {step.name, step.kind, *(["edit"] if step.edits and step.kind == "shell" else [])}:
+                    calls.setdefault(name, []).append((number, step))
+        return calls
+
+    @cached_property
+    def prompts(self) -> list[str]:
+        return [step.text for _, step in self.steps if type(step) is Prompt and step.agent in self.threads]
+
+    @cached_property
+    def messages(self) -> list[str]:
+        return [step.text for _, step in self.steps if type(step) is Message and step.agent in self.threads]
+
+    @cached_property
+    def accesses(self) -> list[tuple[str, str]]:
+        """Each distinct path with `read`, `write` or `edit`. A refused or failed call is no access."""
+        found: list[tuple[str, str]] = []
+        for call in self.tool_calls:
+            if call.edits:
+                found += [
+                    (e.path, "write" if call.kind == "write" or e.status == "added" else "edit") for e in call.edits
+                ]
+            elif call.ok is not False and call.kind in ("read", "write", "edit") and call.subject:
+                found.append((call.subject, call.kind))
+            elif call.ok is not False and call.name == "Grep" and isinstance(path := call.input.get("path"), str):
+                found.append((path, "read"))
+        return [(self.path(path), op) for path, op in dict.fromkeys(found)]
 
     @cached_property
     def turns(self) -> list[Turn]:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from reeval_pipeline.calibration.labels import EvalName, Expected, Label, Labels
 from reeval_pipeline.config.judge import Zones
-from reeval_pipeline.judging.consensus import Consensus
+from reeval_pipeline.judging.consensus import Consensus, outcome_of
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import Outcome, Verdict
 
@@ -120,10 +120,15 @@ class Corpus:
 def _consensus(verdicts: Sequence[Verdict], runs: int) -> list[Consensus | None]:
     """Of each verdict's first runs, or None if it has too few or was not judged."""
     return [
-        Consensus.of(judged.runs[:runs]) if (judged := verdict.judged) and len(judged.runs) >= runs else None
+        Consensus.of(judged.runs[:count])
+        if (judged := verdict.judged) and len(judged.runs) >= (count := judged.count(runs))
+        else None
         for verdict in verdicts
     ]
 
 
 def _outcomes(verdicts: Sequence[Verdict], ensembles: Sequence[Consensus | None], zones: Zones) -> list[Outcome]:
-    return [found.outcome(zones) if found else each.outcome for each, found in zip(verdicts, ensembles, strict=True)]
+    return [
+        outcome_of(each, found, zones) if found else each.outcome
+        for each, found in zip(verdicts, ensembles, strict=True)
+    ]

@@ -9,7 +9,16 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from reeval_pipeline.cli.options import ConfigFlags, JudgeFlags, LabelFlags, OutputFlags, TraceFlags, with_groups
+from reeval_pipeline.cli.options import (
+    ConfigFlags,
+    Format,
+    JudgeFlags,
+    LabelFlags,
+    OutputFlags,
+    RecordFlags,
+    TraceFlags,
+    with_groups,
+)
 from reeval_pipeline.errors import UsageError
 
 app = Typer(
@@ -44,11 +53,11 @@ def _root(
 
 @app.command()
 @with_groups
-def run(traces: TraceFlags, config: ConfigFlags, judge: JudgeFlags, output: OutputFlags) -> None:
+def run(traces: TraceFlags, config: ConfigFlags, judge: JudgeFlags, record: RecordFlags, output: OutputFlags) -> None:
     """Grade traces against the evals of their rules and of the config."""
     from reeval_pipeline.cli import grading
 
-    raise Exit(grading.run(traces, config, judge, output))
+    raise Exit(grading.run(traces, config, judge, record, output))
 
 
 @app.command()
@@ -74,6 +83,7 @@ def materialize(
     config: ConfigFlags,
     judge: JudgeFlags,
     labels: LabelFlags,
+    record: RecordFlags,
     output: OutputFlags,
     select: Annotated[
         list[str] | None,
@@ -85,7 +95,7 @@ def materialize(
     """Materialise the six assets through Dagster, and print the reports."""
     from reeval_pipeline.cli import orchestrating
 
-    raise Exit(orchestrating.materialize(traces, config, judge, labels, output, select or [], report_only))
+    raise Exit(orchestrating.materialize(traces, config, judge, labels, record, output, select or [], report_only))
 
 
 @app.command()
@@ -115,6 +125,32 @@ def list_(traces: TraceFlags, config: ConfigFlags, output: OutputFlags) -> None:
     from reeval_pipeline.cli import browsing
 
     browsing.list_traces(traces, config, output)
+
+
+@app.command()
+def init(
+    traces: Annotated[list[Path] | None, Argument(help="Files or folders. Default: this project's history.")] = None,
+    model: Annotated[str | None, Option(metavar="PROVIDER/MODEL", help="The judge.")] = None,
+) -> None:
+    """Write a first config, and count what it would grade."""
+    from reeval_pipeline.cli import project
+
+    project.init(traces or [], model)
+
+
+@app.command()
+@with_groups
+def capture(
+    config: ConfigFlags,
+    project: Annotated[Path | None, Option(help="The project. Default: the hook's working directory.")] = None,
+    session_id: Annotated[str | None, Option(help="The session. Default: the hook's.")] = None,
+    out: Annotated[Path | None, Option("-o", "--out", help="Where to write the manifest.")] = None,
+    format: Annotated[Format, Option("-f", "--format", metavar="FORMAT", help="pretty or json.")] = Format.pretty,
+) -> None:
+    """Record the hashes of a project's artifacts, from a SessionStart hook."""
+    from reeval_pipeline.cli import project as commands
+
+    commands.capture(config, project, session_id, out, format)
 
 
 def main() -> None:

@@ -15,6 +15,10 @@ class Format(StrEnum):
     pretty = "pretty"
     json = "json"
     markdown = "markdown"
+    github = "github"
+    sarif = "sarif"
+    junit = "junit"
+    human = "human"
 
 
 @dataclass
@@ -58,6 +62,24 @@ class JudgeFlags:
             help="Whether needs-review makes the exit code 1. Default: it does.",
         ),
     ] = None
+    no_execution: Annotated[bool, Option("--no-execution", "--no-commands", help="Skip the command evals.")] = False
+    allow_execution: Annotated[
+        list[str] | None, Option(metavar="KIND", help="Keep only these of the grants in execution.allow.")
+    ] = None
+    commands: Annotated[bool, Option("--commands", hidden=True)] = False
+    require: Annotated[list[str] | None, Option(metavar="MODULE", help="Load a Python plugin.")] = None
+    report_unused_artifacts: Annotated[
+        bool, Option("--report-unused-artifacts", help="List the skills and subagents that were offered and not used.")
+    ] = False
+
+
+@dataclass
+class RecordFlags:
+    history: Annotated[bool, Option("--history", help="Record the outcomes, and compare them with the last.")] = False
+    manifest: Annotated[Path | None, Option(help="The session manifest of a single trace.")] = None
+    dry_run: Annotated[bool, Option("--dry-run", help="Count the evals, cache hits, turns and tokens, and stop.")] = (
+        False
+    )
 
 
 @dataclass
@@ -70,7 +92,15 @@ class LabelFlags:
 
 @dataclass
 class OutputFlags:
-    format: Annotated[Format, Option("-f", "--format", help="The report's format.")] = Format.pretty
+    format: Annotated[
+        Format,
+        Option(
+            "-f",
+            "--format",
+            metavar="FORMAT",
+            help="pretty, json or markdown; for run and materialize also github, sarif or junit.",
+        ),
+    ] = Format.pretty
     output: Annotated[Path | None, Option("-o", "--output", help="Also write the report to this file.")] = None
     no_color: Annotated[bool, Option("--no-color", help="Plain output, as NO_COLOR gives.")] = False
 

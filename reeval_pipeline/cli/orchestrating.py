@@ -5,7 +5,8 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 
-from reeval_pipeline.cli.options import ConfigFlags, JudgeFlags, LabelFlags, OutputFlags, TraceFlags
+from reeval_pipeline.cli.grading import print_estimate, with_manifest
+from reeval_pipeline.cli.options import ConfigFlags, JudgeFlags, LabelFlags, OutputFlags, RecordFlags, TraceFlags
 from reeval_pipeline.cli.output import emit, progress
 from reeval_pipeline.cli.setup import configure, selector, warn
 from reeval_pipeline.config.load import CONFIG_VARIABLE
@@ -24,6 +25,7 @@ from reeval_pipeline.reports.data import Json, calibration_data, exit_data, run_
 from reeval_pipeline.reports.run import closing, run_blocks
 from reeval_pipeline.stages import calibration
 from reeval_pipeline.stages.chain import check_labels
+from reeval_pipeline.stages.history import record_history
 from reeval_pipeline.stages.selection import Selector, select_with_stored
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import plural
@@ -47,6 +49,7 @@ def materialize(
     source: ConfigFlags,
     judge: JudgeFlags,
     limits: LabelFlags,
+    record: RecordFlags,
     output: OutputFlags,
     select: Sequence[str],
     report_only: bool,
@@ -58,7 +61,9 @@ def materialize(
         if not labels and any(limit is not None for limit in config.settings.calibrate.limits.values()):
             raise UsageError("a calibration threshold is set, but there is no labels file; name one with --labels")
         selection = select_with_stored(selector(traces), config, store)
-        keys = selection.keys
+        keys, config = selection.keys, with_manifest(config, record, selection)
+        if record.dry_run:
+            return print_estimate(selection, config, store, output, swept=labels.by_trace if labels else ())
         if labels:
             labels.require_corpus({*keys, *instance.get_dynamic_partitions(NAME)})
             if "attempts" in names:
@@ -71,8 +76,11 @@ def materialize(
         else:
             graded = calibration.rescored(store.shelf(Graded, keys), config.settings) if measures else []
         report = stored_calibration(instance, config, store) if measures else None
+        history = record_history(graded, store) if record.history else None
     duration = round((time.monotonic() - start) * 1000)
-    batch = Batch(graded, config.settings, collector.spend, selection.warnings, duration, report_only)
+    batch = Batch(
+        graded, config.settings, collector.spend, [*config.notices, *selection.warnings], duration, report_only, history
+    )
     rows = calibration.sweep(report, config.settings) if report and sweeps else None
     reports_verdicts = measures or "verdicts" in names
     failures = (batch.failures if reports_verdicts else []) + (report.failures if report else [])
@@ -89,7 +97,7 @@ def materialize(
         measured = {"calibration": calibration_data(report, rows, batch)} if report else {}
         return run_data(batch) | exit_data(failures) | {"assets": names} | measured
 
-    emit(output, blocks, data)
+    emit(output, blocks, data, (batch, failures))
     return int(bool(failures))
 
 

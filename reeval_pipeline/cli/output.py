@@ -7,16 +7,38 @@ from contextlib import contextmanager
 
 from reeval_pipeline.cli.options import Format, OutputFlags
 from reeval_pipeline.errors import UsageError
+from reeval_pipeline.reports.batch import Batch
 from reeval_pipeline.reports.blocks import Block, markdown, pretty
 from reeval_pipeline.reports.data import dumps
 
+_FOR_CI = (Format.github, Format.sarif, Format.junit)
 
-def emit(flags: OutputFlags, blocks: Callable[[], Sequence[Block]], data: Callable[[], object]) -> None:
-    if flags.format is Format.pretty:
+
+def refuse_ci_formats(flags: OutputFlags) -> None:
+    if flags.format in _FOR_CI:
+        raise UsageError(f"--format {flags.format} reports findings, and belongs to run; use pretty, json or markdown")
+
+
+def emit(
+    flags: OutputFlags,
+    blocks: Callable[[], Sequence[Block]],
+    data: Callable[[], object],
+    findings: tuple[Batch, Sequence[str]] | None = None,
+) -> None:
+    """`findings` is the run and its reasons to exit 1, from a command that has the CI formats."""
+    if not findings:
+        refuse_ci_formats(flags)
+    if flags.format in (Format.pretty, Format.human):
         report = blocks()
         colour = sys.stdout.isatty() and not (flags.no_color or os.environ.get("NO_COLOR"))
         saved = pretty(report)
         printed = pretty(report, colour=True) if colour else saved
+    elif findings and flags.format in _FOR_CI:
+        from reeval_pipeline.reports import ci
+
+        writers = {Format.github: ci.github, Format.sarif: ci.sarif, Format.junit: ci.junit}
+        summary = f"\n{markdown(blocks())}" if flags.format is Format.github else ""
+        printed = saved = writers[flags.format](*findings) + summary
     else:
         printed = saved = dumps(data()) if flags.format is Format.json else markdown(blocks())
     sys.stdout.buffer.write(printed.encode(errors="replace"))

@@ -1,13 +1,18 @@
 """From flags to a config and a selector."""
 
 import sys
+from dataclasses import replace
 
 from reeval_pipeline.cli.options import ConfigFlags, JudgeFlags, LabelFlags, TraceFlags
 from reeval_pipeline.config.load import Config, find_config, load_config
 from reeval_pipeline.config.models import chosen_model
+from reeval_pipeline.config.settings import Settings
 from reeval_pipeline.errors import UsageError
-from reeval_pipeline.stages.attempts import config_plans
+from reeval_pipeline.graders.registry import Graders
+from reeval_pipeline.stages.planning import config_plans
 from reeval_pipeline.stages.selection import Selector
+
+GRANT = "frontmatter-commands"
 
 
 def configure(
@@ -19,24 +24,39 @@ def configure(
     if source.config and source.no_config:
         raise UsageError("pass --config or --no-config, but not both")
     config = load_config(None if source.no_config else source.config or find_config())
-    config_plans(config)
     flags: dict[str, object] = {"project": traces and traces.project}
     if judge:
-        flags |= {
-            "judge.model": chosen_model(config.settings.judge.model, judge.provider, judge.model, local=judge.local),
-            "judge.ensemble_runs": judge.runs,
-            "judge.max_turns": judge.max_turns,
-            "judge.max_concurrent": judge.max_concurrent,
-            "judge.cache": False if judge.no_cache else None,
-            "deterministic_only": judge.deterministic_only or None,
-            "offline": judge.offline or None,
-            "fail_on_review": judge.fail_on_review,
-        }
-        if (temperature := config.settings.judge.temperature) > 0:
-            warn(f"judge.temperature is {temperature:g}; above 0 it adds noise to the verdicts")
+        flags |= _judging(judge, config.settings)
     if labels:
         flags |= {f"calibrate.{name}": value for name, value in vars(labels).items()}
-    return config.with_flags(flags)
+    config = config.with_flags(flags)
+    graders = Graders(config)
+    config_plans(config, graders)
+    return replace(config, notices=(*config.notices, *graders.warnings))
+
+
+def _judging(flags: JudgeFlags, settings: Settings) -> dict[str, object]:
+    if (temperature := settings.judge.temperature) > 0:
+        warn(f"judge.temperature is {temperature:g}; above 0 it adds noise to the verdicts")
+    provider, configured = flags.provider, settings.judge.model
+    if flags.model and "/" not in flags.model and flags.model != "fake" and not flags.local:
+        provider = provider or settings.provider
+    is_chosen = provider or flags.model or flags.local
+    if unknown := set(flags.allow_execution or ()) - {GRANT}:
+        raise UsageError(f"--allow-execution: unknown grant {unknown.pop()}; the only one is {GRANT}")
+    return {
+        "judge.model": chosen_model(configured, provider, flags.model, local=flags.local) if is_chosen else None,
+        "judge.ensemble_runs": flags.runs,
+        "judge.max_turns": flags.max_turns,
+        "judge.max_concurrent": flags.max_concurrent,
+        "judge.cache": False if flags.no_cache else None,
+        "deterministic_only": flags.deterministic_only or None,
+        "offline": flags.offline or None,
+        "fail_on_review": flags.fail_on_review,
+        "execution.allow": () if flags.no_execution else (GRANT,) if flags.commands else None,
+        "plugins": (*settings.plugins, *flags.require) if flags.require else None,
+        "report_unused_artifacts": flags.report_unused_artifacts or None,
+    }
 
 
 def selector(traces: TraceFlags) -> Selector:

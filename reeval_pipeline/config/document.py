@@ -47,7 +47,7 @@ class Closed(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known, seen = cls.model_fields, set()
+        known, seen = {field.alias or name for name, field in cls.model_fields.items()}, set()
         for key in data:
             name = snake(key)
             if name not in known:
@@ -123,6 +123,7 @@ def describe(problem: ErrorDetails, under: Where = ()) -> tuple[Where, str]:
         "model_type": f"{name} should be a mapping of `key: value` lines (got {got})",
         "string_too_short": f"{name} should not be empty",
         "too_short": f"{name} should not be empty",
+        "list_type": f"{name} should be a list (got {got})",
         "tuple_type": f"{name} should be a list (got {got})",
     }
     if kind == "string_type" and isinstance(problem["input"], dict):

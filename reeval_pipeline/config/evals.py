@@ -3,18 +3,50 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from reeval_pipeline.config.document import Closed, Document, Text, Where
-from reeval_pipeline.config.fields import Texts
+from reeval_pipeline.config.fields import OneOrMore, Texts
+from reeval_pipeline.config.judge import Runs, StateOptions
 from reeval_pipeline.errors import UsageError
-from reeval_pipeline.records.evals import Eval, Severity
+from reeval_pipeline.records.evals import Eval, Severity, Target
 
 
 def _is_id(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", text):
         raise ValueError(f"should be lowercase letters, digits and hyphens, such as ran-tests (got {text!r})")
     return text
+
+
+def _target(value: Any) -> tuple[Target, str | None]:
+    if value in ("transcript", "last-message", "files", "artifact"):
+        return value, None
+    is_file = isinstance(value, dict) and set(value) == {"source", "path"} and value["source"] == "file"
+    if is_file and isinstance(value["path"], str) and value["path"]:
+        return "file", value["path"]
+    raise ValueError(
+        f"should be transcript, last-message, files, artifact or {{source: file, path: P}} (got {value!r})"
+    )
+
+
+def _word(value: Any) -> Any:
+    """`true` and `false` are programs too."""
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+_ONLY_FOR = {
+    "ai": {"provider", "model", "runs", "state"},
+    "command": {"command", "success_exit_codes", "timeout_ms", "generated_assertion_hash"},
+}
 
 
 class Declaration(Closed):
@@ -28,6 +60,16 @@ class Declaration(Closed):
     evidence: Text | None = None
     examples: dict[Literal["pass", "fail"], Texts] = {}
     weight: PositiveFloat = 1
+    target: Annotated[tuple[Target, str | None], PlainValidator(_target)] = ("transcript", None)
+    provider: Text | None = None
+    model: Text | None = None
+    runs: Runs | None = None
+    state: StateOptions | None = None
+    command: list[Annotated[str, Field(min_length=1), BeforeValidator(_word)]] = []
+    success_exit_codes: Annotated[OneOrMore[int], Field(min_length=1)] = (0,)
+    timeout_ms: PositiveInt = 30_000
+    generated_assertion_hash: str | None = None
+    severity_map: dict[str, Severity] = {}
 
     @field_validator("grader", "severity", mode="before")
     @classmethod
@@ -38,6 +80,9 @@ class Declaration(Closed):
     def _has_assertion(self) -> Self:
         if self.assertion is None and self.grader in ("ai", "human"):
             raise ValueError(f"the {self.grader} grader needs an assertion; add one")
+        for grader, keys in _ONLY_FOR.items():
+            if self.grader != grader and (misplaced := sorted(self.model_fields_set & keys)):
+                raise ValueError(f"{misplaced[0].replace('_', '-')} is only for `grader: {grader}`")
         return self
 
 
@@ -72,5 +117,15 @@ def _planned(declared: Declaration, line: int) -> Eval:
         options=declared.options,
         severity=declared.severity,
         weight=declared.weight,
+        target=declared.target[0],
+        target_path=declared.target[1],
+        provider=declared.provider,
+        model=declared.model,
+        runs=declared.runs,
+        state=declared.state.model_dump(exclude_unset=True, mode="json") if declared.state else {},
+        command=tuple(declared.command),
+        success_exit_codes=declared.success_exit_codes,
+        timeout_ms=declared.timeout_ms,
+        assertion_hash=declared.generated_assertion_hash,
         skip_reason="the eval sets skip" if declared.skip else None,
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from reeval_pipeline.config import manni
 from reeval_pipeline.config.document import Closed, Document, Where, describe
 from reeval_pipeline.config.evals import declared_evals
 from reeval_pipeline.config.fields import absolute
@@ -27,6 +28,9 @@ class Config:
     """The config file's folder, else the working directory."""
     file: Path | None = None
     evals: tuple[Eval, ...] = ()
+    notices: tuple[str, ...] = ()
+    flags: frozenset[str] = frozenset()
+    """The keys that flags set. A flag beats an eval's own setting, and the config does not."""
 
     @property
     def home(self) -> Path:
@@ -42,12 +46,12 @@ class Config:
     def with_flags(self, flags: Mapping[str, Any]) -> "Config":
         """`flags` has dotted keys, and None for what was not given."""
         settings = self.settings
-        for key, value in flags.items():
-            if value is not None:
-                settings = _overridden(settings, key.split("."), value)
+        given = {key: value for key, value in flags.items() if value is not None}
+        for key, value in given.items():
+            settings = _overridden(settings, key.split("."), value)
         if settings.project and not settings.project.is_dir():
             raise UsageError(f"--project {settings.project} is not a folder")
-        return replace(self, settings=settings)
+        return replace(self, settings=settings, flags=self.flags.union(given))
 
 
 def find_config() -> Path | None:
@@ -69,16 +73,16 @@ def load_config(file: Path | None) -> Config:
         return Config(Settings(), Path.cwd())
     file = absolute(file)
     document = Document.read(file)
-    data, under = document.data, tuple[str, ...]()
-    if file.name in MANNI_NAMES or (isinstance(data, dict) and "tracevals" in data):
-        data, under = (data or {}).get("tracevals"), ("tracevals",)
+    data, under, notices = document.data, tuple[str, ...](), list[str]()
+    if file.name in MANNI_NAMES or (isinstance(data, dict) and manni.SECTION in data):
+        (data, notices), under = manni.translate(document), (manni.SECTION,)
     settings = document.validate(Settings, {} if data is None else data, under)
     evals = declared_evals(document, settings.evals or [], (*under, "evals"))
     if errors := [declared.error for declared in evals if declared.error]:
         raise UsageError("\n".join(errors))
     if settings.project and not settings.project.is_dir():
         raise UsageError(f"{document.place([*under, 'project'])}: the project {settings.project} is not a folder")
-    return Config(settings, file.parent, file, evals)
+    return Config(settings, file.parent, file, evals, tuple(notices))
 
 
 def _overridden(section: Any, path: Where, value: Any, under: Where = ()) -> Any:

@@ -1,13 +1,13 @@
 """The settings in `reeval-pipeline.yaml`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     Field,
     NonNegativeInt,
 )
 
-from reeval_pipeline.config.document import Closed
+from reeval_pipeline.config.document import Closed, Text
 from reeval_pipeline.config.fields import FilePath, OneOrMore, Share
 from reeval_pipeline.config.judge import Endpoint, EndpointSettings, Gateway, JudgeSettings, Runs
 
@@ -30,6 +30,17 @@ class CalibrateSettings(Closed):
         return {"falsePass": self.max_false_pass, "falseFail": self.max_false_fail, "review": self.max_review}
 
 
+class Execution(Closed):
+    allow: OneOrMore[Literal["frontmatter-commands"]] = ("frontmatter-commands",)
+    env: OneOrMore[Text] = ()
+    """Further environment variables that commands may see."""
+
+
+class Capture(Closed):
+    dir: Text = ".manni/tracevals/sessions"
+    """Starts at the project."""
+
+
 class Settings(Closed):
     traces: OneOrMore[FilePath] = ()
     project: FilePath | None = None
@@ -39,6 +50,14 @@ class Settings(Closed):
     gateway: Annotated[OneOrMore[Gateway], Field(min_length=1)] = ("direct",)
     providers: dict[Endpoint, EndpointSettings] = {}
     calibrate: CalibrateSettings = Field(default_factory=CalibrateSettings)
+    provider: Text | None = None
+    """Completes a model's name that has no prefix."""
+    repositories: OneOrMore[Text] = ()
+    plugins: OneOrMore[Text] = ()
+    execution: Execution = Field(default_factory=Execution)
+    capture: Capture = Field(default_factory=Capture)
+    manifest: FilePath | None = None
+    report_unused_artifacts: bool = False
     fail_on_review: bool = True
     deterministic_only: bool = False
     offline: bool = False

@@ -16,6 +16,7 @@ from reeval_pipeline.defs.partitions import NAME, PARTITIONS
 from reeval_pipeline.defs.resources import BudgetResource, ProvidersResource, StoreResource, Watcher
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.judging.pool import JudgePool
+from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.records.rows import Attempt, Graded, JudgeInputs, Source, StoredTrace
 from reeval_pipeline.stages import attempts as planning
 from reeval_pipeline.stages import calibration
@@ -75,10 +76,10 @@ def verdicts_at(prompt_version: str) -> dg.AssetsDefinition:
         watcher: dg.ResourceParam[Watcher],
     ) -> Result:
         """Each eval's outcome, with every run's vote and reasoning. Only what the cache lacks is paid for."""
-        config = project.with_flags({"judge.model": providers.model})
+        config = providers.applied_to(project)
         with (
             _scope(context, config, store) as scope,
-            JudgePool(config.settings.judge, providers.router(config), scope.store, budget.open()) as pool,
+            JudgePool(config.settings.judge, Router.of(config), scope.store, budget.open()) as pool,
         ):
             labels = calibration.load_labels(config, scope.store)
             labelled = labels.by_trace if labels else {}

@@ -45,11 +45,11 @@ def of_attempt(attempt: Attempt, scope: Scope) -> Metadata:
     ]
     return _present(
         error=attempt.trace.error,
-        artifacts=", ".join(plan.artifact.path for plan in plans),
+        artifacts=", ".join(plan.artifact.path or plan.artifact.name for plan in plans),
         evals=len(rows),
         plan=rows and _markdown(Table(["artifact", "eval", "grader", "assertion"], rows)),
-        changed_files=some(list(attempt.files), 20),
-        warnings="; ".join(attempt.warnings),
+        changed_files=scope.redact(some(list(attempt.uses.files), 20)),
+        warnings="; ".join(attempt.survey.warnings),
     )
 
 

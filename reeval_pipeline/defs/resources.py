@@ -10,7 +10,6 @@ from pydantic import Field
 
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.judging.budget import Budget
-from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import Spend
 from reeval_pipeline.store.store import Store
@@ -40,8 +39,10 @@ class ProvidersResource(dg.ConfigurableResource[Any]):
     model: str | None = Field(description="The judge, as provider/model.")
     offline: bool = Field(description="Allow only loopback, local and cached judges.")
 
-    def router(self, config: Config) -> Router:
-        return Router.of(config.with_flags({"gateway": self.gateways.order, "offline": self.offline}))
+    def applied_to(self, config: Config) -> Config:
+        """A model chosen in the launchpad counts as a flag."""
+        model = None if self.model == config.settings.judge.model else self.model
+        return config.with_flags({"judge.model": model, "gateway": self.gateways.order, "offline": self.offline})
 
 
 class BudgetResource(dg.ConfigurableResource[Any]):

@@ -3,21 +3,27 @@
 from collections.abc import Iterator
 from typing import Literal, Self
 
+import msgspec
 from pydantic import NonNegativeInt, model_validator
 
-from reeval_pipeline.attempts.window import Window
+from reeval_pipeline.attempts.paths import matches
+from reeval_pipeline.attempts.window import Window, invoked_name
 from reeval_pipeline.config.document import Text
-from reeval_pipeline.graders.base import Grader
-from reeval_pipeline.text import plural
+from reeval_pipeline.graders.base import Grader, Regex, require
+from reeval_pipeline.patterns import Pattern
+from reeval_pipeline.text import plural, some
+from reeval_pipeline.traces.model import Note, ToolCall
 
 
 class ToolUsage(Grader):
     """Passes when the number of calls to a tool is within the bounds."""
 
+    kind = "tool-usage"
     tool: Text
     expect: Literal["used", "not-used"] = "used"
     min: NonNegativeInt | None = None
     max: NonNegativeInt | None = None
+    input_match: Regex | None = None
     include_sidechains: bool = False
 
     @property
@@ -33,11 +39,85 @@ class ToolUsage(Grader):
         return self
 
     def grade(self, window: Window) -> Iterator[str]:
-        count = sum(
-            call.name == self.tool and (self.include_sidechains or call.agent in window.threads)
-            for call in window.tool_calls
-        )
+        require(window, "tool calls")
+        everyone = self.include_sidechains or window.counts_subagents
+        count = len(_calls(window, self.tool, self.input_match, everyone))
         least, most = self.bounds
         if not least <= count <= most:
             wanted = f"at least {least}" if count < least else f"at most {most}" if most else "none"
-            yield f"{plural(count, 'call')} to {self.tool}; expected {wanted}"
+            matching = f" matching /{self.input_match.source}/" if self.input_match else ""
+            yield f"{plural(count, 'call')} to {self.tool}{matching}; expected {wanted}"
+
+
+class ToolOrder(Grader):
+    """Passes when some call to one tool comes before some call to another, or when neither was called."""
+
+    kind = "tool-order"
+    windowed = False
+    before: Text
+    after: Text
+    before_input_match: Regex | None = None
+    after_input_match: Regex | None = None
+    include_sidechains: bool = False
+
+    def grade(self, window: Window) -> Iterator[str]:
+        require(window, "tool calls")
+        first = _calls(window, self.before, self.before_input_match, self.include_sidechains)
+        second = _calls(window, self.after, self.after_input_match, self.include_sidechains)
+        if bool(first) != bool(second):
+            present, absent = (self.before, self.after) if first else (self.after, self.before)
+            yield f"there is a matching call to {present}, but none to {absent}"
+        elif first and first[0] > second[-1]:
+            yield f"the first {self.before} (step {first[0]}) came after the last {self.after} (step {second[-1]})"
+
+
+class SkillInvoked(Grader):
+    """Passes when a skill was called or typed, or with `not-used` when it was not."""
+
+    kind = "skill-invoked"
+    skill: Text
+    expect: Literal["used", "not-used"] = "used"
+
+    def grade(self, window: Window) -> Iterator[str]:
+        require(window, "tool calls")
+        name = self.skill.lstrip("/")
+        used = any(
+            invoked_name(step) == name
+            or (type(step) is Note and step.source == "client command" and step.text.split()[0] == f"/{name}")
+            for _, step in window.steps
+        )
+        if used != (self.expect == "used"):
+            yield f"the skill {self.skill} was {'invoked' if used else 'never invoked'}; expected {self.expect}"
+
+
+class FileAccess(Grader):
+    """Passes when a file that matches a glob was accessed, or with `not-accessed` when none was."""
+
+    kind = "file-access"
+    path: Text
+    op: Literal["read", "write", "edit"] | None = None
+    expect: Literal["accessed", "not-accessed"] = "accessed"
+
+    def grade(self, window: Window) -> Iterator[str]:
+        require(window, "tool calls")
+        paths = dict.fromkeys(path for path, op in window.accesses if self.op in (None, op))
+        found = [path for path in paths if matches(self.path, path, window.trace.cwd)]
+        verb = {None: "accessed", "read": "read", "write": "written", "edit": "edited"}[self.op]
+        if found and self.expect == "not-accessed":
+            yield f"{self.path} should not be {verb}, but was: {some(found)}"
+        elif not found and self.expect == "accessed":
+            yield f"no file matching {self.path} was {verb}"
+
+
+def _calls(window: Window, tool: str, pattern: Pattern | None, everyone: bool) -> list[int]:
+    """The step numbers of the matching calls."""
+    return [
+        number
+        for number, call in window.calls_by_tool.get(tool, ())
+        if (everyone or call.agent in window.threads) and (not pattern or pattern.first(_inputs(call)) is not None)
+    ]
+
+
+def _inputs(call: ToolCall) -> list[str]:
+    """The command or path reads the same for every agent. The JSON has each agent's own fields."""
+    return [*filter(None, [call.subject]), msgspec.json.encode(call.input).decode()]

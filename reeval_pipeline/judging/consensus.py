@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from reeval_pipeline.config.judge import Zones
 from reeval_pipeline.records.runs import Run
-from reeval_pipeline.records.verdicts import Outcome, Verdict
+from reeval_pipeline.records.verdicts import Finding, Outcome, Verdict
 
 # Confidences are compared as whole billionths: in floating point, three runs at 0.95 average just under 0.95.
 _UNITS = 10**9
+NOT_MET = "the judge found that this was not met"
 NOT_APPLICABLE = "the judge found that the situation this eval is about never arose"
 
 
@@ -62,16 +63,27 @@ class Consensus(Struct, gc=False):
         return "needs-review"
 
 
+def outcome_of(verdict: Verdict, consensus: Consensus, zones: Zones) -> Outcome:
+    outcome = consensus.outcome(zones)
+    if outcome in ("pass", "skipped") and verdict.judged and verdict.judged.contested:
+        return "needs-review"
+    # As with every grader, only a finding of severity `error` fails an eval.
+    return "pass" if outcome == "fail" and verdict.severity != "error" else outcome
+
+
 def scored(verdict: Verdict, ensemble_runs: int, zones: Zones) -> Verdict:
     """A judged verdict, decided by its first runs. With too few of them it stays as it is, rather than be guessed."""
     judged = verdict.judged
-    if not judged or len(judged.runs) < ensemble_runs:
+    count = judged.count(ensemble_runs) if judged else 0
+    if not judged or len(judged.runs) < count:
         return verdict
-    outcome = Consensus.of(judged.runs[:ensemble_runs]).outcome(zones)
+    consensus = Consensus.of(judged.runs[:count])
+    outcome = outcome_of(verdict, consensus, zones)
     return replace(
         verdict,
         outcome=outcome,
-        judged=judged if judged.ensemble_runs == ensemble_runs else replace(judged, ensemble_runs=ensemble_runs),
+        judged=judged if judged.ensemble_runs == count else replace(judged, ensemble_runs=count),
+        findings=(Finding(NOT_MET, verdict.severity),) if outcome == "pass" and not consensus.passes else (),
         error=judged.runs[0].error if outcome == "error" else None,
         skip_reason=NOT_APPLICABLE if outcome == "skipped" else None,
     )

@@ -57,6 +57,8 @@ class _Builder:
         for what, steps in self.left_out.items():
             numbers, chars = some([str(number) for number, _ in steps], 8), sum(chars for _, chars in steps)
             self.dropped.append(f"{what}: {plural(chars, 'character')} (step {numbers})")
+        if parts and (lacks := self.window.trace.lacks):
+            parts["note"] = f"This log does not record {' or '.join(lacks)}, so their absence shows nothing."
         return State(parts, tuple(self.dropped))
 
     def _changed_files(self) -> dict[str, str]:

@@ -5,6 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 ArtifactType = Literal["project-rules", "skill", "agent", "slash-command", "config"]
+Origin = Literal["project", "user", "plugin"]
+Target = Literal["transcript", "last-message", "files", "artifact", "file"]
 Severity = Literal["error", "warning", "notice"]
 
 
@@ -17,6 +19,9 @@ class Artifact(Struct, frozen=True):
     content: str = ""
     body: str = ""
     """The content without its front matter."""
+    origin: Origin = "project"
+    trusted: bool = False
+    """It is inside the project that the user named, so it may run commands and choose a provider."""
 
 
 class Eval(Struct, frozen=True, omit_defaults=True):
@@ -30,6 +35,17 @@ class Eval(Struct, frozen=True, omit_defaults=True):
     options: dict[str, Any] = {}
     severity: Severity = "error"
     weight: float = 1
+    target: Target = "transcript"
+    target_path: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    runs: int | None = None
+    state: dict[str, Any] = {}
+    command: tuple[str, ...] = ()
+    success_exit_codes: tuple[int, ...] = (0,)
+    timeout_ms: int = 30_000
+    assertion_hash: str | None = None
+    generated_by: tuple[str, ...] = ()
     implicit: bool = False
     skip_reason: str | None = None
     error: str | None = None

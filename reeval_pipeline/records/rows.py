@@ -1,7 +1,8 @@
 """What each stage yields for one trace. A row holds its upstream row, so one row is all that the next stage needs."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from reeval_pipeline.records.coverage import Survey, Uses
 from reeval_pipeline.records.verdicts import Verdict
 
 
@@ -36,19 +37,22 @@ class StoredTrace(Row):
 
 class Attempt(Row):
     trace: StoredTrace
+    project: str | None = None
+    """Its folder on this machine."""
     plans: tuple[str, ...] = ()
     """A blob for each artifact in force."""
-    files: tuple[str, ...] = ()
-    """`status path` for each file that the agent changed."""
-    warnings: tuple[str, ...] = ()
+    uses: Uses = field(default_factory=Uses)
+    survey: Survey = field(default_factory=Survey)
 
 
 class JudgeInput(Struct, omit_defaults=True):
     plan: int
     eval: int
     """With `plan`, the eval's position in the attempt."""
-    trace_hash: str
-    plan_hash: str
+    trace_hash: str = ""
+    plan_hash: str = ""
+    skip_reason: str | None = None
+    error: str | None = None
 
 
 class StateSummary(Struct, omit_defaults=True):
@@ -68,4 +72,9 @@ class JudgeInputs(Row):
 class Graded(Row):
     trace: StoredTrace
     verdicts: tuple[Verdict, ...] = ()
-    warnings: tuple[str, ...] = ()
+    survey: Survey = field(default_factory=Survey)
+
+
+class HistoryEntry(Row):
+    timestamp: str
+    outcomes: dict[str, str]

@@ -17,6 +17,17 @@ class Judged(Camel, gc=False):
     runs: tuple[Run, ...]
     """May hold more than the ensemble: a sweep reads the rest."""
     ensemble_runs: int
+    has_own_count: bool = False
+    """The eval sets `runs`, so the configured count does not apply."""
+    parts: int = 0
+    """How many parts the state was read in, if it was too long for one call."""
+    contested: bool = False
+    """One of those parts showed a violation."""
+    self_preference: str | None = None
+    """The judge is the model that did the work (`session`), or that wrote the eval (`criterion`)."""
+
+    def count(self, configured: int) -> int:
+        return self.ensemble_runs if self.has_own_count else configured
 
 
 class Finding(Camel, gc=False):
@@ -34,6 +45,7 @@ class Verdict(Camel, gc=False):
     line: int | None = None
     implicit: bool = False
     weight: float = 1
+    severity: Severity = "error"
     findings: tuple[Finding, ...] = ()
     error: str | None = None
     skip_reason: str | None = None
@@ -46,6 +58,11 @@ class Verdict(Camel, gc=False):
     def runs(self) -> tuple[Run, ...]:
         """The ensemble that decided the outcome."""
         return self.judged.runs[: self.judged.ensemble_runs] if self.judged else ()
+
+    @property
+    def duration_ms(self) -> int:
+        """The time that this invocation waited for the judge."""
+        return max((run.duration_ms for run in self.runs if not run.cached), default=0)
 
     @property
     def title(self) -> str:

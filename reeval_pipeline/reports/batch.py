@@ -12,6 +12,7 @@ from reeval_pipeline.config.settings import Settings
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import Spend
 from reeval_pipeline.records.verdicts import Verdict
+from reeval_pipeline.stages.history import Comparison
 from reeval_pipeline.text import plural, shown, some
 
 
@@ -57,6 +58,7 @@ class Batch:
     duration_ms: int = 0
     report_only: bool = False
     """Failed and review verdicts alone do not make the run fail."""
+    history: Sequence[Comparison] | None = None
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
@@ -77,27 +79,46 @@ class Batch:
     def by_artifact(self) -> dict[str, Group]:
         return self._grouped(lambda one: f"{one.artifact_type}:{one.artifact_name}")
 
+    def by_agent(self) -> dict[tuple[str, str], list[Graded]]:
+        """The traces of each format and model."""
+        groups = defaultdict(list)
+        for each in self.graded:
+            if each.verdicts and not each.trace.empty:
+                groups[each.trace.format or "unknown", each.trace.model or "unknown"].append(each)
+        return dict(sorted(groups.items()))
+
+    def fails(self, verdict: Verdict) -> bool:
+        if verdict.outcome == "needs-review":
+            return self.settings.fail_on_review and verdict.severity == "error"
+        return verdict.outcome in ("fail", "error")
+
     def is_clean(self, graded: Graded) -> bool:
-        failing = ("fail", "error", "needs-review") if self.settings.fail_on_review else ("fail", "error")
         cut_short = any(one.over_budget and not one.judged for one in graded.verdicts)
-        return not (graded.trace.error or cut_short or any(one.outcome in failing for one in graded.verdicts))
+        return not (graded.trace.error or cut_short or any(map(self.fails, graded.verdicts)))
+
+    @cached_property
+    def verdict_failures(self) -> list[str]:
+        """The reasons to exit 1 that stand in single verdicts or traces."""
+        tally = Tally.of(filter(self.fails, self.verdicts))
+        unreadable = sum(bool(each.trace.error) for each in self.graded)
+        causes = [
+            (tally.fail and not self.report_only, f"{plural(tally.fail, 'eval')} failed"),
+            (tally.needs_review and not self.report_only, f"{plural(tally.needs_review, 'eval')} went to review"),
+            (tally.error, f"{plural(tally.error, 'eval')} could not be graded"),
+            (unreadable, f"{plural(unreadable, 'trace')} could not be read"),
+        ]
+        return [message for present, message in causes if present]
 
     @cached_property
     def failures(self) -> list[str]:
         """Why the exit code is 1."""
-        tally, cut = self.tally, len(self.unjudged)
-        unreadable = sum(bool(each.trace.error) for each in self.graded)
-        reviews = tally.needs_review * (self.settings.fail_on_review and not self.report_only)
+        cut = len(self.unjudged)
         hint = "every eval was skipped or errored" if self.verdicts else "no eval applies to these traces"
         causes = [
-            (tally.fail and not self.report_only, f"{plural(tally.fail, 'eval')} failed"),
-            (reviews, f"{plural(reviews, 'eval')} went to review"),
-            (tally.error, f"{plural(tally.error, 'eval')} could not be graded"),
-            (unreadable, f"{plural(unreadable, 'trace')} could not be read"),
             (cut, f"the turn budget left {plural(cut, 'eval')} unjudged (raise --max-turns or judge.max_turns)"),
-            (not tally.graded, f"nothing was graded ({hint})"),
+            (not self.tally.graded, f"nothing was graded ({hint})"),
         ]
-        return [message for present, message in causes if present]
+        return self.verdict_failures + [message for present, message in causes if present]
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -121,5 +142,7 @@ def trace_warnings(graded: Graded) -> list[str]:
     if trace.empty:
         ungraded = [f"skipped: {trace.empty}"]
     else:
-        ungraded = [] if graded.verdicts or trace.error or graded.warnings else ["no eval applies to it"]
-    return [*ungraded, *trace.warnings, *graded.warnings]
+        ungraded = [] if graded.verdicts or trace.error or graded.survey.warnings else ["no eval applies to it"]
+    own_work = {one.judged.judge.model for one in graded.verdicts if one.judged and one.judged.self_preference}
+    biased = [f"the judge {model} is grading its own work or its own eval, and may favour it" for model in own_work]
+    return [*ungraded, *trace.warnings, *graded.survey.warnings, *biased]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 # Besides emphasis and the like, what would make a link or a mention on a code host.
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[#+-](?= )|#(?=\d)")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[#+-](?= )|#(?=\d)|^:(?=:)")
 _COLOURS = {"PASS": 32, "FAIL": 31, "ERROR": 31, "FALSE-PASS": 31, "FALSE-FAIL": 31, "SKIP": 2, "SKIPPED": 2}
 _YELLOW = 33
 

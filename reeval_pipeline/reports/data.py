@@ -43,8 +43,13 @@ def batch_data(batch: Batch) -> Json:
             _rate(key, group) | {"evalName": group[0][1].eval_name, "graders": sorted({v.grader for _, v in group})}
             for key, group in batch.by_eval().items()
         ],
+        "agents": [
+            {"source": format, "model": model, "traces": len(graded)}
+            | _summary([v for g in graded for v in g.verdicts])
+            for (format, model), graded in batch.by_agent().items()
+        ],
         "summary": _summary(batch.verdicts) | {"traces": len(statuses)} | counted,
-        **_present(budget=budget or None),
+        **_present(budget=budget or None, history=batch.history),
         **_ending(batch, batch.warnings, batch.failures),
     }
 
@@ -103,9 +108,12 @@ def _trace(graded: Graded, status: str) -> Json:
         skipReason=trace.empty,
         summary=None if trace.error else _summary(graded.verdicts),
         warnings=trace_warnings(graded),
+        coverage=graded.survey.coverage,
+        availability=graded.survey.availability,
+        manifest=graded.survey.manifest,
         exitCode=int(status != "passed"),
         turns=sum(verdict.turns for verdict in graded.verdicts),
-        durationMs=max(map(_duration, graded.verdicts), default=0),
+        durationMs=max((verdict.duration_ms for verdict in graded.verdicts), default=0),
     )
 
 
@@ -140,8 +148,9 @@ def _result(graded: Graded, verdict: Verdict) -> Json:
         {"evalName": verdict.eval_name, "artifact": verdict.artifact, "message": one.message, "severity": one.severity}
         for one in verdict.findings
     ]
-    consensus = None
+    consensus = bias = None
     if judged := verdict.judged:
+        bias = judged.self_preference and {"axis": judged.self_preference, "model": judged.judge.model}
         who = {"provider": judged.judge.provider, "model": judged.judge.model, "cached": False}
         consensus = _consensus(verdict) | {
             "verdict": Consensus.of(verdict.runs).majority,
@@ -150,6 +159,7 @@ def _result(graded: Graded, verdict: Verdict) -> Json:
             "promptVersion": judged.judge.prompt_version,
             "traceHash": judged.trace_hash,
             "planHash": judged.plan_hash,
+            **_present(parts=judged.parts or None, contested=judged.contested or None),
         }
     return _present(
         trace=graded.trace.path,
@@ -165,15 +175,11 @@ def _result(graded: Graded, verdict: Verdict) -> Json:
         consensus=consensus,
         error=verdict.error,
         skipReason=verdict.skip_reason,
+        selfPreference=bias,
         turns=verdict.turns,
         weight=verdict.weight,
-        durationMs=_duration(verdict),
+        durationMs=verdict.duration_ms,
     )
-
-
-def _duration(verdict: Verdict) -> int:
-    """The time that this invocation waited for the judge."""
-    return max((run.duration_ms for run in verdict.runs if not run.cached), default=0)
 
 
 def _consensus(verdict: Verdict) -> Json:

@@ -1,5 +1,6 @@
 """The report of `run`, for people."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from reeval_pipeline.judging.consensus import Consensus
@@ -7,6 +8,7 @@ from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import Verdict
 from reeval_pipeline.reports.batch import Batch, Tally
 from reeval_pipeline.reports.blocks import Block, Entries, Entry, Heading, Lines, Table, section
+from reeval_pipeline.stages.estimate import Estimate
 from reeval_pipeline.text import brief, plural, shown
 
 TAGS = {"pass": "PASS", "fail": "FAIL", "error": "ERROR", "needs-review": "REVIEW", "skipped": "SKIP"}
@@ -27,6 +29,9 @@ def run_blocks(batch: Batch) -> list[Block]:
         Lines([totals]),
         *_traces(batch),
         *(section("By eval", _rates(batch)) if len(graded) > 1 else []),
+        *(section("By agent", _agents(batch)) if len(batch.by_agent()) > 1 else []),
+        *section("Coverage", _coverage(batch)),
+        *section("History", Lines(_history(batch))),
         *section("Warnings", Lines(batch.warnings, "! ")),
     ]
 
@@ -52,9 +57,11 @@ def votes(verdict: Verdict) -> str:
 
 def reasons(verdict: Verdict, limit: int = 400) -> list[str]:
     """Why an eval has its outcome. Of an ensemble, the run that speaks against a pass is quoted."""
-    lines = [f"{'' if each.severity == 'error' else each.severity + ': '}{each.message}" for each in verdict.findings]
+    lines = [f"{each.severity}: " * (each.severity != "error") + each.message for each in verdict.findings]
     lines += (verdict.error or verdict.skip_reason or "").splitlines()
     explained = sorted((run for run in verdict.runs if run.reasoning), key=lambda run: run.vote == "pass")
+    if (judged := verdict.judged) and judged.parts:
+        lines.append(f"read in {judged.parts} parts{', of which one showed a violation' * judged.contested}")
     for run in explained[:1]:
         steps = f" (step {', '.join(map(str, run.steps[:10]))})" if run.steps else ""
         lines.append(brief(run.reasoning or "", limit) + steps)
@@ -92,7 +99,7 @@ def _entries(graded: Graded, everything: bool) -> list[Entry]:
         Entry(
             TAGS[one.outcome],
             f"{one.title}{' (implicit)' * one.implicit}" + (f" · {votes(one)}" if one.judged else ""),
-            [] if one.outcome == "pass" and one.judged else reasons(one),
+            [] if one.outcome == "pass" and one.judged and not one.findings else reasons(one),
         )
         for one in graded.verdicts
         if everything or one.outcome not in ("pass", "skipped") or (one.over_budget and not one.judged)
@@ -106,3 +113,55 @@ def _rates(batch: Batch) -> Table:
         counts = (tally.passed, tally.fail, tally.needs_review, tally.error, tally.skipped)
         rows.append([first.title, first.grader, percent(tally.rate), *counts])
     return Table(["eval", "grader", "rate", "pass", "fail", "review", "error", "skipped"], rows)
+
+
+def _agents(batch: Batch) -> Table:
+    rows: list[list[str | int]] = []
+    for (format, model), graded in batch.by_agent().items():
+        tally = Tally.of(verdict for each in graded for verdict in each.verdicts)
+        rows.append([format, model, len(graded), percent(tally.rate), tally.passed, tally.fail, tally.needs_review])
+    return Table(["agent", "model", "traces", "rate", "pass", "fail", "review"], rows)
+
+
+def _coverage(batch: Batch) -> Table:
+    """Each artifact once, with the number of traces that used it or, if none did, were offered it."""
+    rows = [row for each in batch.graded for row in each.survey.coverage if row.kind != "project-rules"]
+    used = {(row.kind, row.ref) for row in rows if row.availability != "offered-not-used"}
+    counts = Counter(
+        (row.kind, row.ref, shown(row.path) if row.path else row.note or "offered, and never used")
+        for row in rows
+        if row.availability != "offered-not-used" or (row.kind, row.ref) not in used
+    )
+    return Table(
+        ["kind", "name", "traces", "where"], [[kind, ref, n, at] for (kind, ref, at), n in sorted(counts.items())]
+    )
+
+
+def _history(batch: Batch) -> list[str]:
+    if batch.history is None:
+        return []
+    lines = []
+    for each in batch.history:
+        moves = [("regression", move) for move in each.regressions] + [("improvement", m) for m in each.improvements]
+        changes = [f"{what}: {move.eval}, {move.before} → {move.after}" for what, move in moves]
+        changes += [f"added: {name}" for name in each.added] + [f"removed: {name}" for name in each.removed]
+        lines += [f"{change} ({shown(each.trace)}, since {each.previous_timestamp})" for change in changes]
+    return lines or ["nothing moved since the last recorded run" if batch.history else "this is the first recorded run"]
+
+
+def estimate_blocks(estimate: Estimate, warnings: Sequence[str]) -> list[Block]:
+    fits = "over" if estimate.turns > estimate.max_turns else "within"
+    rows: list[list[str | int]] = [
+        [estimate.traces, f"traces, of which {estimate.unreadable_traces:,} cannot be read"],
+        [estimate.evals, "evals"],
+        [estimate.judged_evals, f"judged evals, of which {estimate.implicit_evals:,} are implicit"],
+        [estimate.cache_hits, "cache hits"],
+        [
+            estimate.turns,
+            f"turns, {fits} the budget of {estimate.max_turns:,}",
+        ],
+        [estimate.requests, "requests"],
+        [estimate.estimated_tokens, "input tokens, estimated at four characters each"],
+    ]
+    table = Table(["count", "of"], rows, headed=False)
+    return [Heading("Dry run: nothing was graded or sent", 1), table, *section("Warnings", Lines(warnings, "! "))]

@@ -1,73 +1,97 @@
 """Stage 2: what is graded in each trace, with the artifacts in force and their evals."""
 
-import os
-from collections.abc import Iterable, Iterator
-from functools import cache
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from reeval_pipeline.artifacts.frontmatter import plan_artifact
-from reeval_pipeline.artifacts.rules import repository_root, rules_files
-from reeval_pipeline.attempts.window import Window
-from reeval_pipeline.config.load import Config
-from reeval_pipeline.errors import TraceError, UsageError
-from reeval_pipeline.graders.registry import grader_for
-from reeval_pipeline.records.evals import Artifact, Eval, Plan
+from reeval_pipeline.artifacts.staleness import Staleness, manifest_use, stale_warnings
+from reeval_pipeline.attempts.window import invoked_name
+from reeval_pipeline.errors import TraceError
+from reeval_pipeline.records.coverage import Availability, Coverage, Offered, Survey, Uses
+from reeval_pipeline.records.evals import ArtifactType
 from reeval_pipeline.records.rows import Attempt, StoredTrace
+from reeval_pipeline.stages.planning import Planner
 from reeval_pipeline.stages.scope import Scope
-from reeval_pipeline.text import shown
+from reeval_pipeline.traces.model import Prompt
+
+_OFFERED: tuple[ArtifactType, ...] = ("skill", "agent")
 
 
 def attempts(traces: Iterable[StoredTrace], scope: Scope) -> Iterator[Attempt]:
-    own = [scope.store.blobs.put(plan) for plan in config_plans(scope.config)]
-
-    @cache
-    def rules(cwd: str | None) -> list[str] | None:
-        """None if the project is not on this machine."""
-        if project := scope.settings.project:
-            files = rules_files(project, project)
-        elif cwd and Path(cwd).is_absolute() and os.path.isdir(cwd):  # noqa: PTH112
-            files = rules_files(Path(cwd), repository_root(Path(cwd)))
-        else:
-            return None
-        plans = (_checked(plan_artifact(path, name, "project-rules")) for name, path in files.items())
-        return [scope.store.blobs.put(plan) for plan in plans]
-
+    planner, staleness = Planner(scope), Staleness(scope.settings)
     with scope.shelf(Attempt) as shelf:
         for trace in traces:
-            before, found = shelf.take(trace.key), rules(trace.cwd)
+            before = shelf.take(trace.key)
+            attempt = Attempt(trace.key, trace)
             try:
-                files = before.files if before and before.trace == trace else _changed_files(trace, scope)
+                if trace.blob:
+                    uses = before.uses if before and before.trace == trace else _uses(trace, scope)
+                    attempt = _plan(trace, uses, planner, staleness, scope)
             except TraceError as error:
-                trace, files = scope.failed(trace, error), ()
-            is_lost = found is None and not (trace.error or trace.empty)
-            warning = f"its project ({trace.cwd or 'not recorded'}) is not on this machine, so no rules files apply"
-            warnings = (scope.redact(f"{warning}; name one with --project"),) if is_lost else ()
-            attempt = Attempt(trace.key, trace, (*(found or ()), *own) if trace.blob else (), files, warnings)
+                attempt = Attempt(trace.key, scope.failed(trace, error))
             yield attempt if attempt == before else shelf.put(attempt)
 
 
-def config_plans(config: Config) -> list[Plan]:
-    """The config's own evals. A mistake in one is the config's, and so stops the command."""
-    plan = _checked(Plan(Artifact("config", "config", str(config.file)), config.evals))
-    if errors := [declared.error for declared in plan.evals if declared.error]:
-        raise UsageError("\n".join(errors))
-    return [plan] if plan.evals else []
+def _uses(stored: StoredTrace, scope: Scope) -> Uses:
+    whole = scope.window(stored)
+    references: list[tuple[ArtifactType, str]] = [
+        ("slash-command" if type(step) is Prompt else "skill", name)
+        for step in whole.trace.steps
+        if (name := invoked_name(step))
+    ]
+    spawned = [call.subject for call in whole.tool_calls if call.kind == "subagent" and call.ok is not False]
+    references += [
+        ("agent", name) for name in (*spawned, *(each.type for each in whole.trace.subagents.values())) if name
+    ]
+    files = tuple(f"{status} {path}" for path, status in whole.changed_files.items())
+    return Uses(tuple(dict.fromkeys(references)), whole.trace.offered, whole.trace.ended_at, files)
 
 
-def _checked(plan: Plan) -> Plan:
-    def checked(declared: Eval) -> Eval:
-        try:
-            if not declared.error:
-                grader_for(declared)
-        except UsageError as error:
-            return replace(declared, error=f"{shown(plan.artifact.path)}:{declared.line}: {error}")
-        return declared
+def _plan(trace: StoredTrace, uses: Uses, planner: Planner, staleness: Staleness, scope: Scope) -> Attempt:
+    project = planner.project(trace.cwd)
+    found = [*(planner.reference(kind, name, project) for kind, name in uses.references), planner.rules(project)]
+    warnings = [warning for each in found for warning in each.warnings]
+    if not (project.folder or trace.empty):
+        where = trace.cwd or "not recorded"
+        warnings.append(f"its project ({where}) is not on this machine, so no rules apply; name one with --project")
+    path, manifest = staleness.find(trace, project.folder, warnings) or (None, None)
+    # A skill that was both typed and called is one row.
+    rows = {(each.row.kind, each.row.ref): each.row for each in found}.values()
+    coverage = [_with_availability(staleness.check(row, uses.ended_at, manifest, project), uses) for row in rows]
+    lists_unused = scope.settings.report_unused_artifacts
+    unused = _unused(coverage, uses)
+    survey = Survey(
+        coverage=(*coverage, *(unused if lists_unused else ())),
+        availability=Availability(uses.offered is not None, *_counts(coverage, unused, uses), listed=lists_unused),
+        manifest=manifest_use(path, manifest, coverage) if path and manifest else None,
+        warnings=tuple(map(scope.redact, dict.fromkeys(warnings + stale_warnings(coverage)))),
+    )
+    plans = dict.fromkeys([*(blob for each in found for blob in each.plans), *planner.own])
+    return Attempt(trace.key, trace, project.folder and str(project.folder), tuple(plans), uses, survey)
 
-    return Plan(plan.artifact, tuple(map(checked, plan.evals)))
+
+def _with_availability(row: Coverage, uses: Uses) -> Coverage:
+    if row.kind not in _OFFERED:
+        return row
+    offered = (uses.offered or {}).get(row.kind)
+    known = "unknown" if offered is None else "offered-and-used" if row.ref in offered else "not-offered"
+    return replace(row, availability=known)
 
 
-def _changed_files(trace: StoredTrace, scope: Scope) -> tuple[str, ...]:
-    changed = Window.whole(scope.trace(trace)).changed_files if trace.blob else {}
-    return tuple(scope.redact(f"{status} {path}") for path, status in changed.items())
+def _unused(coverage: Sequence[Coverage], uses: Uses) -> list[Coverage]:
+    # A typed command that is not installed here may well be one of the skills that were offered.
+    used = {("agent" if row.kind == "agent" else "skill", row.ref) for row in coverage}
+    return [
+        Coverage(name, kind, resolved=False, tried=(), availability="offered-not-used")
+        for kind in _OFFERED
+        for name in (uses.offered or {}).get(kind, ())
+        if (kind, name) not in used
+    ]
+
+
+def _counts(coverage: Sequence[Coverage], unused: Sequence[Coverage], uses: Uses) -> tuple[Offered, Offered]:
+    def counted(kind: str) -> Offered:
+        offered = len((uses.offered or {}).get(kind, ()))
+        return Offered(offered, sum(row.kind == kind for row in coverage), sum(row.kind == kind for row in unused))
+
+    return counted("skill"), counted("agent")

@@ -10,6 +10,7 @@ from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import Spend
 from reeval_pipeline.stages.attempts import attempts
+from reeval_pipeline.stages.estimate import Estimate, estimate
 from reeval_pipeline.stages.judge_inputs import judge_inputs
 from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.stages.selection import Selection
@@ -30,6 +31,11 @@ def grade(
             done[graded.key] = graded
             watch(graded)
     return [done[key] for key in scope.keys], pool.spend
+
+
+def dry_run(selection: Selection, config: Config, store: Store, swept: Collection[str] = ()) -> Estimate:
+    scope = Scope(config, store, selection.keys)
+    return estimate(judge_inputs(attempts(traces(selection.sources, scope), scope), scope), scope, swept)
 
 
 def check_labels(labels: Labels, selection: Selection, config: Config, store: Store) -> None:

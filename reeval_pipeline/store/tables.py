@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from reeval_pipeline.records.rows import Attempt, Graded, JudgeInputs, Row, Source, StoredTrace
+from reeval_pipeline.records.rows import Attempt, Graded, HistoryEntry, JudgeInputs, Row, Source, StoredTrace
 from reeval_pipeline.records.runs import Run
 
 
@@ -72,6 +72,7 @@ _ROW_NAMES: dict[type[Row], str] = {
     Attempt: "attempts",
     JudgeInputs: "judge_inputs",
     Graded: "verdicts",
+    HistoryEntry: "history",
 }
 _ROW_COLUMNS = {"key": "VARCHAR", "digest": "VARCHAR", "updated_at": "TIMESTAMP", "body": "JSON"}
 ROW_TABLES = {

@@ -1,0 +1,46 @@
+"""`options.when`: the conditions under which an eval applies, for every grader."""
+
+from typing import Self
+
+from pydantic import NonNegativeInt, model_validator
+
+from reeval_pipeline.attempts.paths import matches
+from reeval_pipeline.attempts.window import Window
+from reeval_pipeline.config.document import Closed, Text
+from reeval_pipeline.errors import Skip
+from reeval_pipeline.graders.base import Regex, require
+
+
+class When(Closed):
+    file_access: Text | None = None
+    tool_used: Text | None = None
+    prompt_matches: Regex | None = None
+    command_matches: Regex | None = None
+    turn_count_above: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _has_condition(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("should hold at least one condition")
+        return self
+
+    def check(self, window: Window, name: str) -> None:
+        """Raises Skip for the first condition that is not met."""
+
+        def unmet(needs: str, why: str) -> Skip:
+            require(window, needs)
+            return Skip(f"trigger not met ({name}): {why}")
+
+        root = window.trace.cwd
+        if self.file_access and not any(matches(self.file_access, path, root) for path, _ in window.accesses):
+            raise unmet("tool calls", f'no file matching "{self.file_access}" was accessed')
+        if self.tool_used and self.tool_used not in window.calls_by_tool:
+            raise unmet("tool calls", f"{self.tool_used} was not called")
+        if self.prompt_matches and self.prompt_matches.first(window.prompts) is None:
+            raise unmet("prompts", f"no prompt matches /{self.prompt_matches.source}/")
+        if self.command_matches:
+            commands = [call.subject or "" for _, call in window.calls_by_tool.get("shell", ())]
+            if self.command_matches.first(commands) is None:
+                raise unmet("tool calls", f"no shell command matches /{self.command_matches.source}/")
+        if self.turn_count_above is not None and len(window.prompts) <= self.turn_count_above:
+            raise unmet("prompts", f"the turn count is {len(window.prompts)}, not above {self.turn_count_above}")

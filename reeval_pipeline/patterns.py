@@ -1,0 +1,88 @@
+"""Searching with users' ECMAScript patterns, which may backtrack without end.
+
+The engine cannot be interrupted. So a search that could be slow runs in a helper process, which can be killed.
+"""
+
+import json
+import math
+import re
+import select
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import cache
+
+import regress
+
+from reeval_pipeline.errors import EvalError
+
+LIMIT_SECONDS = 5.0
+# A search whose worst case is under this many steps stays in this process.
+_SAFE_STEPS = 2e8
+
+
+class Pattern:
+    def __init__(self, source: str, flags: str = "") -> None:
+        if unknown := set(flags) - set("dgimsuvy"):
+            raise ValueError(f"{''.join(sorted(unknown))} is no ECMAScript flag; use any of dgimsuvy")
+        self.source, self.flags = source, flags
+        try:
+            self._regex = regress.Regex(source, flags)
+        except regress.RegressError as error:
+            raise ValueError(f"not an ECMAScript regular expression: {error}") from None
+        self._longest_safe_text = _longest_safe_text(source)
+
+    def first(self, texts: Sequence[str]) -> int | None:
+        """The position of the first text that holds a match."""
+        if max(map(len, texts), default=0) <= self._longest_safe_text:
+            return self._first(texts)
+        return _helper().search(self, texts)
+
+    def _first(self, texts: Sequence[str]) -> int | None:
+        for position, text in enumerate(texts):
+            if (found := self._regex.find(text)) and not ("y" in self.flags and found.range().start):
+                return position
+        return None
+
+
+def _longest_safe_text(source: str) -> float:
+    """Errs on the short side: each repeat multiplies the work by the text's length, and each choice doubles it."""
+    bare = re.sub(r"\\[^k1-9]|\[(?:\\.|[^\\\]])*\]", "x", source, flags=re.DOTALL)
+    if re.search(r"\)[*+{]|\\", bare):
+        return 0
+    repeats, choices = len(re.findall(r"[*+{]", bare)), len(re.findall(r"\||(?<![(*+])\?", bare))
+    return math.exp((math.log(_SAFE_STEPS) - choices * math.log(2)) / (repeats + 1))
+
+
+class _Helper:
+    def __init__(self) -> None:
+        # It ends when its input does, which is when this process ends.
+        command = [sys.executable, "-P", "-m", __name__]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def search(self, pattern: Pattern, texts: Sequence[str]) -> int | None:
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests and replies
+        reply = b""
+        try:
+            requests.write(json.dumps([pattern.source, pattern.flags, texts]).encode() + b"\n")
+            requests.flush()
+            reply = replies.readline() if select.select([replies], [], [], LIMIT_SECONDS)[0] else b""
+        finally:
+            if not reply:
+                _helper.cache_clear()
+                self._process.kill()
+                self._process.communicate()
+        if not reply:
+            raise EvalError(f"the pattern /{pattern.source}/ ran for over {LIMIT_SECONDS:g} s; remove nested repeats")
+        position: int | None = json.loads(reply)
+        return position
+
+
+_helper = cache(_Helper)
+
+if __name__ == "__main__":
+    compiled = cache(Pattern)
+    for request in sys.stdin.buffer:
+        source, flags, texts = json.loads(request)
+        print(json.dumps(compiled(source, flags)._first(texts)), flush=True)

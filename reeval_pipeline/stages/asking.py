@@ -1,0 +1,40 @@
+"""Which judge an eval goes to, and with how many runs."""
+
+from reeval_pipeline.config.load import Config
+from reeval_pipeline.config.models import chosen_model
+from reeval_pipeline.errors import EvalError, UsageError
+from reeval_pipeline.graders.registry import Check
+from reeval_pipeline.judging.judge import Judge
+from reeval_pipeline.judging.pool import Ask, JudgePool
+from reeval_pipeline.providers.base import LanguageModel
+from reeval_pipeline.records.rows import JudgeInputs
+
+
+def judge_for(check: Check, config: Config, pool: JudgePool) -> Judge:
+    """A flag beats the eval, and the eval beats the config. Raises EvalError if the eval's own choice is unusable."""
+    declared, configured = check.declared, config.settings.judge.model
+    if "judge.model" in config.flags or not (declared.provider or declared.model):
+        return pool.judge()
+    usual = configured.partition("/")[0] if configured else config.settings.provider
+    is_bare = declared.model and "/" not in declared.model and declared.model != "fake"
+    try:
+        model = chosen_model(configured, declared.provider or (usual if is_bare else None), declared.model)
+        # Someone else's skill must not send traces to a provider that the user never named.
+        if not check.artifact.trusted and (model or "").partition("/")[0] != usual:
+            return pool.judge()
+        return pool.judge(model)
+    except UsageError as error:
+        raise EvalError(str(error)) from None
+
+
+def own_runs(check: Check, config: Config) -> int | None:
+    return None if "judge.ensemble_runs" in config.flags else check.declared.runs
+
+
+def is_over_limit(ask: Ask, inputs: JudgeInputs, config: Config) -> bool:
+    return inputs.states[ask.trace_hash].chars > config.settings.judge.max_state_chars
+
+
+def can_read_in_parts(ask: Ask) -> bool:
+    """A decision model gives a score and no evidence."""
+    return isinstance(ask.judge.model, LanguageModel)

@@ -1,0 +1,111 @@
+"""What a run would cost, with no key and no call."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+
+from msgspec import Struct
+
+from reeval_pipeline.errors import EvalError
+from reeval_pipeline.judging import prompt
+from reeval_pipeline.judging.budget import Budget
+from reeval_pipeline.judging.parts import Reading
+from reeval_pipeline.judging.pool import Ask, JudgePool
+from reeval_pipeline.providers.routing import Router
+from reeval_pipeline.records.evals import Question
+from reeval_pipeline.records.rows import JudgeInputs
+from reeval_pipeline.stages.asking import can_read_in_parts, is_over_limit, judge_for, own_runs
+from reeval_pipeline.stages.scope import Scope
+
+_CHARS_PER_TOKEN = 4
+_EVIDENCE_CHARS_PER_PART = 1000
+
+
+class Estimate(Struct, rename="camel"):
+    max_turns: int
+    traces: int = 0
+    unreadable_traces: int = 0
+    evals: int = 0
+    judged_evals: int = 0
+    implicit_evals: int = 0
+    cache_hits: int = 0
+    """Judged evals that need no call."""
+    turns: int = 0
+    requests: int = 0
+    estimated_tokens: int = 0
+
+
+def estimate(inputs: Iterable[JudgeInputs], scope: Scope, swept: Collection[str] = ()) -> Estimate:
+    """Without a judge model, every judged eval counts as a miss."""
+    config = scope.config
+    if not scope.settings.judge.model:
+        config = config.with_flags({"judge.model": "fake/0.5", "judge.cache": False})
+    # With no turns to give, the pool looks everything up and calls nothing.
+    with JudgePool(config.settings.judge, Router.of(config), scope.store, Budget(0)) as pool:
+        counter = _Counter(Scope(config, scope.store, scope.keys), pool)
+        for asked in pool.answer(counter.jobs(inputs, swept)):
+            counter.count(*asked)
+    return counter.total
+
+
+class _Counter:
+    def __init__(self, scope: Scope, pool: JudgePool) -> None:
+        self.scope, self.pool, self.settings = scope, pool, scope.settings.judge
+        self.total = Estimate(self.settings.max_turns)
+        self.question = cache(lambda blob: scope.store.blobs.get(blob, Question))
+
+    def jobs(
+        self, rows: Iterable[JudgeInputs], swept: Collection[str]
+    ) -> Iterator[tuple[tuple[JudgeInputs, list[Ask]], list[Ask]]]:
+        scope, total = self.scope, self.total
+        for inputs in rows:
+            checks = [scope.checks(blob) for blob in inputs.attempt.plans]
+            total.traces += 1
+            total.unreadable_traces += bool(inputs.attempt.trace.error)
+            total.evals += sum(map(len, checks))
+            asks, depth = [], max(scope.settings.calibrate.sweep.ensemble_runs) if inputs.key in swept else 0
+            for given in [] if scope.settings.deterministic_only else inputs.inputs:
+                check = checks[given.plan][given.eval]
+                if given.trace_hash:
+                    with suppress(EvalError):
+                        runs = own_runs(check, scope.config) or max(self.settings.ensemble_runs, depth)
+                        asks.append(
+                            Ask(judge_for(check, scope.config, self.pool), given.trace_hash, given.plan_hash, runs)
+                        )
+                        total.implicit_evals += check.declared.implicit
+            yield (inputs, asks), asks
+
+    def count(self, inputs: JudgeInputs, asks: list[Ask]) -> None:
+        self.total.judged_evals += len(asks)
+        by_state = defaultdict(list)
+        for ask in asks:
+            by_state[ask.judge, ask.trace_hash].append(ask)
+        for (_, state), group in by_state.items():
+            chars, is_over = inputs.states[state].chars, is_over_limit(group[0], inputs, self.scope.config)
+            if can_read_in_parts(group[0]) and (is_over or any(run.permanent for run in group[0].runs)):
+                self._count_parts(Reading.of(group, self.scope.store.blobs, chars, self.settings.max_state_chars))
+            elif not is_over:
+                self._count_calls(group, chars)
+                self.total.cache_hits += sum(not ask.missing for ask in group)
+
+    def _count_parts(self, reading: Reading) -> None:
+        while list(self.pool.answer([(reading, reading.split())])) and reading.shrink():
+            pass
+        for part in reading.parts:
+            self._count_calls(part, reading.part_chars)
+        list(self.pool.answer([(reading, reading.conclude())]))
+        for ask in reading.asks:
+            self._count_calls([ask], len(reading.parts) * _EVIDENCE_CHARS_PER_PART)
+            self.total.cache_hits += not ask.missing
+
+    def _count_calls(self, asks: list[Ask], state_chars: int) -> None:
+        size = self.settings.questions_per_call
+        for index in {index for ask in asks for index in ask.missing}:
+            questions = [self.question(ask.plan_hash) for ask in asks if index in ask.missing]
+            self.total.turns += len(questions)
+            for start in range(0, len(questions), size):
+                request = prompt.chat("", questions[start : start + size], self.settings.instructions, 0)
+                self.total.requests += 1
+                chars = state_chars + request.chars + len(str(request.schema))
+                self.total.estimated_tokens += chars // _CHARS_PER_TOKEN
