@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import (
     AfterValidator,
     Field,
+    JsonValue,
     PlainValidator,
     PositiveInt,
     ValidatorFunctionWrapHandler,
@@ -19,7 +20,7 @@ from reeval_pipeline.config.models import model_name
 
 Runs = Annotated[int, Field(ge=1, le=50)]
 Gateway = Literal["direct", "vercel", "openrouter"]
-Endpoint = Literal["openai", "vercel", "openrouter"]
+Endpoint = Literal["anthropic", "claude-cli", "google", "openai", "typesafe-ai", "vercel", "openrouter"]
 
 
 def _url(value: str) -> str:
@@ -62,6 +63,8 @@ class Zones(Closed):
 class JudgeSettings(Closed):
     model: ModelName | None = None
     gateway: Gateway | None = None
+    api: Literal["chat", "decisions"] | None = None
+    provider_options: dict[str, dict[str, JsonValue]] = {}
     ensemble_runs: Runs = 3
     zones: Zones = Field(default_factory=Zones)
     threshold: Share = 0.8
@@ -72,6 +75,7 @@ class JudgeSettings(Closed):
     prompt_version: Text = "1"
     instructions: Text | None = None
     state: StateOptions = Field(default_factory=StateOptions)
+    max_state_chars: Annotated[int, Field(ge=1000)] = 600_000
     tool_output_chars: Annotated[int, Field(ge=100)] = 300
     redact: OneOrMore[Pattern] = ()
     cache: bool = True
@@ -81,6 +85,7 @@ class JudgeSettings(Closed):
 class EndpointSettings(Closed):
     base_url: Annotated[Text, AfterValidator(_url)] | None = None
     api_key_env: Text | None = None
+    command: Text | None = None
     timeout_seconds: Annotated[float, Field(gt=0)] = 600
 
     @field_validator("api_key_env")

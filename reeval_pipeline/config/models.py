@@ -24,7 +24,7 @@ def model_name(value: Any) -> str:
         if name and not (re.fullmatch(r"\d*\.?\d+(e-\d+)?", name) and float(name) <= 1):
             raise ValueError(f"a fake's score should be a number from 0 to 1 (got {name})")
     elif not (provider and name):
-        raise ValueError(f"needs a provider prefix, as in openai/gpt-5.5 or local/google/flan-t5-base (got {value!r})")
+        raise ValueError(f"needs a provider prefix, as in typesafe-ai/jev-1.14.0 or openai/gpt-5.5 (got {value!r})")
     return value.strip()
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import count, islice, takewhile
+from math import ceil
 from typing import Self, TypeVar
 
 from reeval_pipeline.config.judge import JudgeSettings
@@ -14,6 +15,7 @@ from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.judge import Judge
 from reeval_pipeline.providers.base import Receipt
+from reeval_pipeline.providers.gate import Gate
 from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.records.evals import Question
 from reeval_pipeline.records.runs import Run, Spend
@@ -60,6 +62,20 @@ class Ask:
         return tuple([have[index] for index in takewhile(have.__contains__, count())])
 
 
+class _Lane:
+    """The threads and limits of one provider, which all of its models share."""
+
+    def __init__(self, max_concurrent: int) -> None:
+        self.gate = Gate(max_concurrent)
+        # A state's first call runs in that state's thread, and its other calls in the second pool.
+        self.states = ThreadPoolExecutor(max_concurrent, "state")
+        self.calls = ThreadPoolExecutor(max_concurrent, "call")
+        # Held through a call's retries, so that a provider that asks for a pause gets one.
+        self.in_flight = threading.Semaphore(max_concurrent)
+        # Each admitted state holds a claim, which is an open file, so only a few wait beyond those in flight.
+        self.admitted = threading.Semaphore(max_concurrent + 8)
+
+
 class JudgePool:
     """One invocation's judges, budget and calls."""
 
@@ -71,21 +87,32 @@ class JudgePool:
         self._prepared: set[Judge] = set()
         self.spend = Spend()
         self._counting = threading.Lock()
-        # A state's first call runs in that state's thread, and its other calls in the second pool.
-        self._states = ThreadPoolExecutor(settings.max_concurrent, "state")
-        self._calls = ThreadPoolExecutor(settings.max_concurrent, "call")
-        self._in_flight = threading.Semaphore(settings.max_concurrent)
-        # Each admitted state holds a claim, which is an open file, so only a few wait beyond those in flight.
-        self._admitted = threading.Semaphore(settings.max_concurrent + 8)
+        self._providers: dict[str, _Lane] = defaultdict(lambda: _Lane(settings.max_concurrent))
+        self._lanes: dict[Judge, _Lane] = {}
 
     def judge(self, model: str | None = None) -> Judge:
         if not (name := model or self._settings.model):
             raise UsageError(NO_MODEL)
         if name not in self._judges:
-            judge = self._judges[name] = Judge(self._router.model(name, self._settings.gateway), self._settings)
+            lane = self._providers[name.partition("/")[0]]
+            judge = self._judges[name] = Judge(self._router.model(name, self._settings, lane.gate), self._settings)
+            self._lanes[judge] = lane
             if self._settings.cache:
                 self._caches[judge] = self._store.cache(judge.key)
         return self._judges[name]
+
+    def prepare(self, judges: Iterable[Judge]) -> None:
+        """Makes judges ready to call. One error names all that is missing, so that it is fixed in one go."""
+        problems = []
+        for judge in dict.fromkeys(judges):
+            try:
+                if judge not in self._prepared:
+                    judge.model.prepare()
+                    self._prepared.add(judge)
+            except UsageError as error:
+                problems.append(str(error))
+        if problems:
+            raise UsageError("\n".join(problems))
 
     def answer(self, jobs: Iterable[tuple[Item, Sequence[Ask]]]) -> Iterator[Item]:
         """Yields each item, in order, once its asks are filled in. Later items are read while calls are out."""
@@ -103,7 +130,8 @@ class JudgePool:
             for ask in asks:
                 if ask.missing:
                     by_state[ask.judge, ask.trace_hash].append(ask)
-            waiting.append((item, [call for group in by_state.values() if (call := self._start(group))]))
+            judges = [judge for judge, _ in by_state]
+            waiting.append((item, [call for group in by_state.values() if (call := self._start(group, judges))]))
             yield from finished(block=False)
         yield from finished(block=True)
 
@@ -113,8 +141,9 @@ class JudgePool:
     def __exit__(self, *_: object) -> None:
         for judge in self._prepared:
             judge.model.stop()
-        self._states.shutdown()
-        self._calls.shutdown()
+        for lane in self._providers.values():
+            lane.states.shutdown()
+            lane.calls.shutdown()
         for judge in self._prepared:
             judge.model.close()
 
@@ -129,11 +158,11 @@ class JudgePool:
                     _fill(asks, cache.fetch(ask.trace_hash for ask in asks))
             yield from batch
 
-    def _start(self, asks: list[Ask]) -> Future[None] | None:
+    def _start(self, asks: list[Ask], needed: Sequence[Judge]) -> Future[None] | None:
         """Claims the state, looks again, and reserves turns. Claims that are held never wait, so none can deadlock."""
         judge, trace_hash = asks[0].judge, asks[0].trace_hash
         with ExitStack() as held:
-            held.enter_context(self._admitted)
+            held.enter_context(self._lanes[judge].admitted)
             if cache := self._caches.get(judge):
                 held.callback(cache.claim(trace_hash))
                 _fill(asks, cache.look_again(trace_hash))
@@ -141,21 +170,19 @@ class JudgePool:
                 ask.over_budget = not self.budget.reserve(len(ask.missing))
             if not (funded := [ask for ask in asks if ask.missing and not ask.over_budget]):
                 return None
-            if judge not in self._prepared:
-                judge.model.prepare()
-                self._prepared.add(judge)
-            return self._states.submit(self._judge_state, funded, held.pop_all().close)
+            self.prepare(needed)
+            return self._lanes[judge].states.submit(self._judge_state, funded, held.pop_all().close)
 
     def _judge_state(self, asks: list[Ask], release: Callable[[], None]) -> None:
         try:
             state = self._store.blobs.read(asks[0].trace_hash)
             questions = {ask: self._store.blobs.get(ask.plan_hash, Question) for ask in asks}
-            first, *rest = self._packs(asks)
-            if asks[0].judge.model.caches_prefixes or not rest:
-                self._call(state, questions, *first)
-            else:
-                rest.insert(0, first)
-            for call in [self._calls.submit(self._call, state, questions, *pack) for pack in rest]:
+            judge, packs = asks[0].judge, list(self._packs(asks))
+            slots = max(len(pack) for _, pack in packs)
+            # Requests that start together would each pay to write the provider's cache.
+            if judge.model.caches_prefixes or len(packs) == 1:
+                self._call(state, questions, slots, *packs.pop(0))
+            for call in [self._lanes[judge].calls.submit(self._call, state, questions, slots, *pack) for pack in packs]:
                 call.result()
         except TraceError as error:
             for ask in asks:
@@ -164,25 +191,26 @@ class JudgePool:
             release()
 
     def _packs(self, asks: list[Ask]) -> Iterator[tuple[int, list[Ask]]]:
-        size = self._settings.questions_per_call
+        """As even in size as they can be, since they all answer to the schema of the largest."""
         by_index: dict[int, list[Ask]] = defaultdict(list)
         for ask in asks:
             for index in ask.missing:
                 by_index[index].append(ask)
         for index, needing in sorted(by_index.items()):
+            size = ceil(len(needing) / ceil(len(needing) / self._settings.questions_per_call))
             yield from ((index, needing[start : start + size]) for start in range(0, len(needing), size))
 
-    def _call(self, state: bytes, questions: dict[Ask, Question], index: int, pack: list[Ask]) -> None:
+    def _call(self, state: bytes, questions: dict[Ask, Question], slots: int, index: int, pack: list[Ask]) -> None:
         if not (asks := [ask for ask in pack if not (0 in ask.have and ask.have[0].permanent)]):
             return
         judge, receipt = asks[0].judge, Receipt()
-        with self._in_flight:
-            runs = dict(zip(asks, judge.ask(state, [questions[ask] for ask in asks], receipt), strict=True))
+        with self._lanes[judge].in_flight:
+            runs = dict(zip(asks, judge.ask(state, [questions[ask] for ask in asks], receipt, slots), strict=True))
         if cache := self._caches.get(judge):
             kept = [(ask, run) for ask, run in runs.items() if run.vote or run.permanent]
             cache.add([(Slot(ask.trace_hash, ask.plan_hash, index), ask.wanted, run) for ask, run in kept])
         with self._counting:
-            self.spend.add(len(runs) if receipt.requests else 0, receipt.requests, receipt.usage)
+            self.spend.add(len(runs) if receipt.requests else 0, receipt.requests, receipt.usage, receipt.cost_usd)
             for ask, run in runs.items():
                 ask.have[index] = run
                 if receipt.requests:

@@ -33,6 +33,8 @@ question.
 
 Reply with one JSON object and nothing else."""
 
+_SPARE = "No question. Vote not-applicable, with empty reasoning."
+
 _ANSWER_SCHEMA = {
     "type": "object",
     "properties": {
@@ -58,18 +60,28 @@ class Answer(BaseModel):
     confidence: Annotated[float, Field(ge=0, le=1, strict=True)]
 
 
-def chat(state: str, questions: Sequence[Question], instructions: str | None, temperature: float) -> Chat:
+def chat(
+    state: str,
+    questions: Sequence[Question],
+    instructions: str | None,
+    temperature: float,
+    images: Sequence[bytes] = (),
+    slots: int = 0,
+) -> Chat:
+    """The schema has at least `slots` keys. It is part of the cached prefix, so it must not vary within a state."""
     artifacts = dict.fromkeys(_artifact(question) for question in questions if question.instructions)
     asked = [
         f"q{index}{f' (from {question.artifact})' if question.instructions else ''}: {_wording(question)}"
         for index, question in enumerate(questions)
     ]
+    asked += [f"q{index}: {_SPARE}" for index in range(len(questions), slots)]
     return Chat(
         system=f"{SYSTEM}\n\n{instructions}" if instructions else SYSTEM,
         context=f"STATE\n{state}",
         question="\n\n".join([*artifacts, "QUESTIONS", *asked]),
-        schema=_schema(len(questions)),
+        schema=_schema(len(asked)),
         temperature=temperature,
+        images=images,
     )
 
 

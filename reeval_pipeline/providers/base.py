@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
 from reeval_pipeline.records.runs import Retry, Usage
@@ -15,8 +16,17 @@ class Receipt:
     requests: int = 0
     retries: list[Retry] = field(default_factory=list)
     usage: Usage | None = None
+    cost_usd: float | None = None
     resolved_model: str | None = None
+    upstream: str | None = None
     temperature_refused: bool = False
+
+    def charge(self, usage: Usage | None, cost_usd: float | None) -> None:
+        """Adds up, since a reply that was thrown away is paid for too."""
+        if usage:
+            self.usage = self.usage + usage if self.usage else usage
+        if cost_usd is not None and 0 <= cost_usd < inf:
+            self.cost_usd = (self.cost_usd or 0) + cost_usd
 
 
 class CallError(Exception):
@@ -27,7 +37,11 @@ class CallError(Exception):
         self.raw_reply = raw_reply
 
 
-class TooLong(CallError):
+class ProviderError(CallError):
+    """The provider turned the request down, in words of its own."""
+
+
+class TooLong(ProviderError):
     """The input is beyond the model's context. Asking again cannot help."""
 
 
@@ -40,6 +54,8 @@ class Chat:
     question: str
     schema: dict[str, Any]
     temperature: float
+    images: Sequence[bytes] = ()
+    """PNG files, which belong between the context and the question."""
 
     @property
     def chars(self) -> int:
@@ -55,6 +71,8 @@ class Model(ABC):
     deterministic = False
     """One run answers for a whole ensemble."""
     caches_prefixes = False
+    access = "which needs no key"
+    """How the model is reached, for people. Known once it is prepared."""
 
     def prepare(self) -> None:  # noqa: B027
         """Called before the first call, and never if the cache has every answer. Raises UsageError."""
@@ -75,3 +93,8 @@ class DecisionModel(Model):
     @abstractmethod
     def decide(self, state: dict[str, Any], questions: Sequence[str], receipt: Receipt) -> Sequence[float | CallError]:
         """The probability of yes for each question."""
+
+    def decide_with_images(
+        self, state: dict[str, Any], images: Sequence[bytes], questions: Sequence[str], receipt: Receipt
+    ) -> Sequence[float | CallError]:
+        raise CallError(f"{self.provider}/{self.name} takes no images; leave the captures out, or name another judge")

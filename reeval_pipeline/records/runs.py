@@ -18,6 +18,11 @@ class Usage(Camel, gc=False):
     """Cached tokens included."""
     output_tokens: int
     cached_tokens: int = 0
+    """Read from the provider's prompt cache."""
+    cache_write_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(operator.add, astuple(self), astuple(other)))
 
 
 class Spend(Struct, rename="camel"):
@@ -27,12 +32,16 @@ class Spend(Struct, rename="camel"):
     requests: int = 0
     """Retries included."""
     usage: Usage | None = None
+    cost_usd: float | None = None
+    """Of the requests whose provider stated a cost."""
 
-    def add(self, turns: int, requests: int, usage: Usage | None) -> None:
+    def add(self, turns: int, requests: int, usage: Usage | None, cost_usd: float | None = None) -> None:
         self.turns += turns
         self.requests += requests
         if usage:
-            self.usage = Usage(*map(operator.add, astuple(self.usage or Usage(0, 0)), astuple(usage)))
+            self.usage = self.usage + usage if self.usage else usage
+        if cost_usd is not None:
+            self.cost_usd = round((self.cost_usd or 0) + cost_usd, 12)
 
 
 class Retry(Camel, gc=False):
@@ -54,8 +63,11 @@ class Run(Camel, gc=False):
     """The error would come again for the same input, so it is remembered like an answer."""
     raw_reply: str | None = None
     resolved_model: str | None = None
+    upstream: str | None = None
+    """Who served the request behind a gateway."""
     usage: Usage | None = None
-    """Of the whole request, on the first of the runs that shared it."""
+    """Of the whole request, on the first of the runs that shared it. So is the cost."""
+    cost_usd: float | None = None
     retries: tuple[Retry, ...] = ()
     temperature_refused: bool = False
     duration_ms: int = 0

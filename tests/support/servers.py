@@ -29,8 +29,13 @@ class StandIn:
         return httpx.get(f"{self.origin}/stats", trust_env=False).json()
 
     @property
+    def requests(self):
+        """Each has its path, status, headers (without keys) and body."""
+        return [json.loads(line) for line in self._log.read_text().splitlines()]
+
+    @property
     def bodies(self):
-        return [json.loads(line)["body"] for line in self._log.read_text().splitlines()]
+        return [request["body"] for request in self.requests]
 
     @property
     def states(self):
@@ -66,7 +71,10 @@ class Scripted:
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 128
+
+        self._server = Server(("127.0.0.1", 0), Handler)
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.origin}/v1"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()

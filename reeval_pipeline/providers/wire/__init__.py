@@ -1,0 +1,1 @@
+"""One encoder and one decoder for each wire format."""
