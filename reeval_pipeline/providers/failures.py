@@ -22,7 +22,7 @@ _TOO_LONG = re.compile(
 )
 _NO_QUOTA = re.compile(
     r"insufficient_(quota|funds)|credit.balance|spend_limit|billing_error|payment_required|customer_verification"
-    r'|usage limits? reached|specified API usage limit|hit your \w* ?limit|"quotaId": *"[^"]*PerDay',
+    r'|usage limits? reached|specified API usage limit|hit your (?!rate)\w* ?limit|"quotaId": *"[^"]*PerDay',
     re.IGNORECASE,
 )
 _WRONG_KEY = re.compile(
@@ -73,7 +73,8 @@ def failure(status: int, headers: Mapping[str, str], text: str) -> ProviderError
     if status in (401, 402) or _NO_QUOTA.search(text) or (status < 500 and _WRONG_KEY.search(text)):
         return Fatal(message)
     if status == 404 or (status < 500 and _WRONG_MODEL.search(text)):
-        return WrongModel(message)
+        is_other_kind = re.search(r"(decision|language) model", text)
+        return WrongModel(f"{message} (judge.api chooses between chat and decisions)" if is_other_kind else message)
     if status == 413 or (status != 429 and _TOO_LONG.search(text)):
         return TooLong(message)
     if status in _RETRIED_STATUSES or status >= 500 or _BUSY.search(text):

@@ -4,6 +4,7 @@ import base64
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -86,8 +87,8 @@ def test_a_bad_base_url_names_its_variable(url, monkeypatch):
     assert "OPENAI_BASE_URL should be a URL" in refusal({"model": "openai/m"})
 
 
-def test_a_missing_key_names_the_model_the_variable_and_an_unused_gateway_key(project, monkeypatch):
-    project.configure(model="anthropic/claude-sonnet-5")
+def test_a_missing_key_names_the_model_the_variable_and_an_unused_gateway_key(project, scripted, monkeypatch):
+    project.configure(model="anthropic/claude-sonnet-5", **r.ANTHROPIC.settings(scripted(voting())))
     project.trace()
     message = project.refusal("run")
     assert all(word in message for word in ('"anthropic/claude-sonnet-5"', "ANTHROPIC_API_KEY", ".env.local"))
@@ -97,8 +98,10 @@ def test_a_missing_key_names_the_model_the_variable_and_an_unused_gateway_key(pr
     assert "pin judge.gateway to vercel" in refusal({"model": "google/m"}, gateway=["direct", "vercel"])
 
 
-def test_keys_are_checked_together_before_any_call(scripted):
+def test_keys_are_checked_together_before_any_call(scripted, monkeypatch):
     server = scripted(voting())
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.origin)
+    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.origin)
     with pytest.raises(UsageError) as raised, r.pool_on(r.CHAT, server) as (pool, store):
         r.ask_all(pool, store, r.states(1), models=["openai/m", "anthropic/m", "google/m"])
     assert "ANTHROPIC_API_KEY" in str(raised.value)
@@ -211,3 +214,22 @@ def test_doctor_wants_a_judge_unless_none_is_needed(project):
     project.trace()
     flags = [JudgeFlags(), JudgeFlags(deterministic_only=True), JudgeFlags(model="fake")]
     assert [doctor(ConfigFlags(), each) for each in flags] == [1, 0, 0]
+
+
+def test_a_proxy_carries_all_but_loopback_requests(scripted, monkeypatch):
+    proxy, near = scripted(voting()), scripted(voting())
+    monkeypatch.setenv("HTTP_PROXY", proxy.origin)
+    ask(r.CHAT, near)
+    # The same server, under a spelling that is not recognised as loopback.
+    far = near.origin.replace("127.0.0.1", "127.1")
+    ask(r.CHAT, SimpleNamespace(origin=far))
+    assert [each.path for each in proxy.requests] == [f"{far}/v1/chat/completions"]
+    assert len(near.requests) == 1
+
+
+def test_a_login_in_the_base_url_is_sent_and_not_recorded(scripted):
+    server = scripted(voting())
+    with r.pool_on(r.CHAT, SimpleNamespace(origin=server.origin.replace("//", "//me:word@")), key="") as (pool, _):
+        r.ask_once(pool)
+    assert server.requests[0].headers["authorization"] == f"Basic {base64.b64encode(b'me:word').decode()}"
+    assert pool.judge().key.provider == f"openai@{server.url}"

@@ -40,7 +40,10 @@ def test_six_tries_with_the_waits_doubling_to_a_cap(scripted, slept):
     ("status", "words", "retried"),
     [
         *((status, "No.", True) for status in (408, 409, 425, 429, 500, 529)),
-        *((400, words, True) for words in ("High demand.", "Overloaded", "Rate limit hit", "Connection reset")),
+        *(
+            (400, words, True)
+            for words in ("High demand.", "Overloaded", "You hit your rate limit", "Connection reset")
+        ),
         *((status, "No.", False) for status in (400, 401, 402, 403, 404, 413, 422)),
     ],
 )
@@ -157,3 +160,14 @@ def test_concurrency_recovers(scripted, monkeypatch):
         assert [r.ask_once(pool)[0].vote for _ in range(4)] == ["pass"] * 4
         runs = ask_all(pool, store, r.states(4))
     assert [(run.vote, run.retries) for run in runs] == [("pass", ())] * 4
+
+
+def test_a_server_that_never_answers_times_out(scripted):
+    over = threading.Event()
+    server = scripted(lambda _: over.wait(10) and voting())
+    providers = {"openai": {"base_url": server.url, "timeout_seconds": 0.02}}
+    with r.pool_of({"model": "openai/m"}, providers=providers) as (pool, _):
+        [run] = r.ask_once(pool)
+    over.set()
+    assert (run.vote, len(run.retries)) == (None, 5)
+    assert "timed out" in run.error

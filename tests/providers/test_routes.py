@@ -47,6 +47,11 @@ def test_a_route_takes_captures(route, server):
     assert "captures" not in sent
 
 
+def test_a_language_model_asked_for_a_decision_points_at_judge_api(server):
+    [run] = ask(r.VERCEL_CHAT, server, api="decisions")
+    assert "not a decision model. (judge.api" in run.error
+
+
 def test_a_capture_that_jev_cannot_take_is_not_sent(server):
     before = len(server.requests)
     [run] = ask(r.JEV, server, {"captures": [base64.b64encode(r.png(1280, 5000)).decode()]})

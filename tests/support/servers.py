@@ -74,6 +74,11 @@ class Scripted:
         class Server(ThreadingHTTPServer):
             request_queue_size = 128
 
+            def handle_error(self, *connection):
+                # A client that timed out has hung up.
+                if not isinstance(sys.exception(), ConnectionError):
+                    super().handle_error(*connection)
+
         self._server = Server(("127.0.0.1", 0), Handler)
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.origin}/v1"
