@@ -1,6 +1,5 @@
 """Turning a Claude Code log, with its subagents, into a trace."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -15,7 +14,7 @@ from reeval_pipeline.traces.claude.threads import Spawn, Thread, weave
 from reeval_pipeline.traces.model import Message, Note, Prompt, Reasoning, Step, Tokens, ToolCall, Trace
 from reeval_pipeline.traces.records import Records
 
-_CONVERSATION = frozenset({"user", "assistant", "system", "result"})
+_KNOWN = wire.STATUS_TYPES | {"user", "assistant", "system", "result"}
 _OPENING_RECORDS = 2000
 
 
@@ -63,7 +62,7 @@ class _Log:
         return self.threads.setdefault(name, thread)
 
     def read(self, path: Path, sidecar: Thread | None = None) -> None:
-        records, unknown = Records(path, wire.DECODER), Counter[str]()
+        records = Records(path, wire.DECODER, _KNOWN)
         for record in records:
             if record.uuid:
                 # A resumed session may repeat records.
@@ -71,14 +70,10 @@ class _Log:
                 if identity in self.seen:
                     continue
                 self.seen.add(identity)
-            if record.type not in _CONVERSATION and record.type not in wire.STATUS_TYPES:
-                unknown[record.type or "untyped"] += 1
+            if record.type not in _KNOWN:
+                records.unknown[record.type] += 1
             self.add(record, sidecar or self._thread(record))
-        warnings = records.warnings
-        if unknown:
-            counts = ", ".join(f"{name} ({count})" for name, count in unknown.most_common(10))
-            warnings.append(f"skipped records of unknown type: {counts}")
-        self.trace.warnings += [f"{path.name}: {warning}" if sidecar else warning for warning in warnings]
+        self.trace.warnings += [f"{path.name}: {warning}" if sidecar else warning for warning in records.warnings]
 
     def finish(self) -> Trace:
         trace = self.trace
@@ -138,6 +133,9 @@ class _Log:
         # A tool's result adds no step, and neither does a later record of a response that is already there.
         said = record.type == "assistant" or (record.type == "user" and not steps)
         parent = record.parent or record.logical_parent
+        if record.subtype == "compact_boundary":
+            # Without a link, what follows would pass for a rewind to the very start.
+            parent = parent or self.tree.latest
         turn = self.tree.add(record.uuid, parent, prompt=type(last) is Prompt and bool(record.session), said=said)
         if turn:
             self.turn_of += [(step, turn) for step in steps]
@@ -183,12 +181,14 @@ class _Log:
             elif block.type == "thinking" and block.thinking:
                 yield Reasoning(block.thinking)
             elif block.type in ("tool_use", "server_tool_use"):
-                yield from self._call(block)
+                yield from self._call(block, response)
 
-    def _call(self, block: wire.Block) -> Iterator[ToolCall]:
+    def _call(self, block: wire.Block, response: object) -> Iterator[ToolCall]:
         call, earlier = tools.tool_call(block), self.calls.get(block.id)
-        if block.id and earlier and (earlier.name, earlier.input) == (call.name, call.input):
+        # Gateways reuse ids, so only the same call in the same response is a repeated record.
+        if (response, block.id) in self.seen and earlier and (earlier.name, earlier.input) == (call.name, call.input):
             return
+        self.seen.add((response, block.id))
         self.calls[block.id] = call
         if call.kind == "subagent":
             self.spawns[block.id] = Spawn(call)

@@ -29,6 +29,10 @@ class Tree:
         self._positions: dict[str, _Position] = {}
         self._turns: list[Turn] = []
 
+    @property
+    def latest(self) -> str | None:
+        return next(reversed(self._positions), None)
+
     def add(self, uuid: str | None, parent: str | None, *, prompt: bool, said: bool) -> Turn | None:
         """The turn that a record belongs to. `said` is true of a response or a tool's result."""
         turn, last_said = self._positions.get(parent or "", _Position(None, parent))
