@@ -9,12 +9,13 @@ from reeval_pipeline.config.fields import absolute
 from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.redaction import Redactor
 from reeval_pipeline.reports.trace import listing_blocks, listing_data, trace_blocks, trace_data
+from reeval_pipeline.traces.files import file_of
 from reeval_pipeline.traces.formats import read_trace
 
 
 def show(named: Path, source: ConfigFlags, output: OutputFlags) -> None:
     judge, path = configure(source).settings.judge, absolute(named)
-    if not path.is_file():
+    if not file_of(path).is_file():
         raise UsageError(f"{named}: {'this is a folder; list shows its traces' if path.is_dir() else 'no such file'}")
     try:
         trace = read_trace(path)

@@ -13,6 +13,7 @@ from reeval_pipeline.redaction import Redactor
 from reeval_pipeline.reports.blocks import Block, Heading, Lines, Table, section
 from reeval_pipeline.reports.data import Json
 from reeval_pipeline.text import brief, plural, shown
+from reeval_pipeline.traces.files import file_of
 from reeval_pipeline.traces.formats import read_trace
 from reeval_pipeline.traces.model import Trace
 
@@ -22,6 +23,7 @@ def trace_data(path: Path, trace: Trace, redact: Redactor) -> Json:
     return {
         "file": str(path),
         "format": trace.format,
+        "agent": trace.agent,
         "sessionId": trace.session_id,
         "cwd": trace.cwd,
         "gitBranch": trace.git_branch,
@@ -38,6 +40,7 @@ def trace_data(path: Path, trace: Trace, redact: Redactor) -> Json:
         "subagentUsage": trace.subagent_usage,
         "costUsd": trace.cost_usd,
         "compactions": trace.compactions,
+        "lacks": trace.lacks,
         "warnings": [*filter(None, [trace.why_empty]), *map(redact, trace.warnings)],
     }
 
@@ -47,6 +50,7 @@ def trace_blocks(path: Path, trace: Trace, judge: JudgeSettings) -> list[Block]:
     data, usage = trace_data(path, trace, redact), trace.usage
     facts = {
         "format": trace.format,
+        "agent": trace.agent,
         "session": trace.session_id,
         "project": trace.cwd,
         "branch": trace.git_branch,
@@ -55,6 +59,7 @@ def trace_blocks(path: Path, trace: Trace, judge: JudgeSettings) -> list[Block]:
         "tool calls": ", ".join(f"{name} {count}" for name, count in data["toolCalls"].items()),
         "subagents": ", ".join(data["subagents"]),
         "their calls": ", ".join(f"{name} {count}" for name, count in data["subagentToolCalls"].items()),
+        "not recorded": ", ".join(trace.lacks),
         "tokens": usage
         and f"{usage.input_tokens:,} in, {usage.output_tokens:,} out, {usage.cache_read_input_tokens:,} read from "
         f"the cache, {usage.cache_creation_input_tokens:,} written to it",
@@ -73,7 +78,7 @@ def trace_blocks(path: Path, trace: Trace, judge: JudgeSettings) -> list[Block]:
 
 def listing_data(path: Path, redact: Redactor) -> Json:
     try:
-        stat, trace = path.stat(), read_trace(path, opening_only=True)
+        stat, trace = file_of(path).stat(), read_trace(path, opening_only=True)
     except (TraceError, OSError) as error:
         return {"file": str(path), "error": str(error)}
     return {

@@ -11,7 +11,9 @@ from reeval_pipeline.errors import UsageError
 from reeval_pipeline.records.rows import Source, StoredTrace
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import shown, some
-from reeval_pipeline.traces.discovery import Found, find_traces, history_folders, newest
+from reeval_pipeline.traces.discovery import Found, find_traces, newest
+from reeval_pipeline.traces.files import file_of
+from reeval_pipeline.traces.history import history, history_folders
 
 
 @dataclass(frozen=True)
@@ -32,17 +34,16 @@ class Selector:
         return [] if self.all_projects else [absolute(path) for path in self.named or config.settings.traces]
 
     def places(self, config: Config) -> list[Path]:
-        project = None if self.all_projects else config.settings.project or config.base
-        return self.given(config) or history_folders(project)
+        return self.given(config) or history_folders(self._project(config))
 
     def find(self, config: Config, gone: Sequence[Source] = ()) -> Found:
         """The files. It is an error to find none, or to name a place with nothing in it or stored from it."""
         given, places = self.given(config), self.places(config)
         for place in given:
-            if not place.exists() and not any(Path(source.path).is_relative_to(place) for source in gone):
+            if not file_of(place).exists() and not any(_lay_in(source, place) for source in gone):
                 where = "" if self.named else f" (traces, in {shown(config.file or '')})"
                 raise UsageError(f"{shown(place)}: no such file or folder{where}")
-        found = find_traces(places)
+        found = find_traces(given) if given else Found(history(self._project(config)))
         if self.narrows or not given:
             found.paths = newest(found.paths, self.newer_than, self.limit)
         if not found.paths and not gone:
@@ -50,6 +51,9 @@ class Selector:
             hint = "" if given else "; name files or folders, or use --project or --all-projects"
             raise UsageError("\n".join([f"no traces{recent} in {some([*map(shown, places)])}{hint}", *found.warnings]))
         return found
+
+    def _project(self, config: Config) -> Path | None:
+        return None if self.all_projects else config.settings.project or config.base
 
 
 @dataclass(frozen=True)
@@ -74,12 +78,16 @@ def select(selector: Selector, config: Config, store: Store, gone: Sequence[Sour
 def gone_traces(store: Store, keys: Collection[str] | None = None) -> list[Source]:
     """The stored traces, of all or of some keys, whose files no longer exist."""
     stored = store.shelf(StoredTrace, None if keys is None else list(keys))
-    return [Source(trace.key, trace.path) for trace in stored if trace.blob and not os.path.lexists(trace.path)]
+    return [Source(each.key, each.path) for each in stored if each.blob and not os.path.lexists(file_of(each.path))]
 
 
 def select_with_stored(selector: Selector, config: Config, store: Store) -> Selection:
     """Also the stored traces whose files are gone: all of them, or those that lay in the places named."""
     named = selector.given(config) if selector.named else []
     gone = [] if selector.narrows else gone_traces(store)
-    kept = [source for source in gone if not named or any(map(Path(source.path).is_relative_to, named))]
+    kept = [source for source in gone if not named or any(_lay_in(source, place) for place in named)]
     return select(selector, config, store, kept)
+
+
+def _lay_in(source: Source, place: Path) -> bool:
+    return Path(source.path) == place or file_of(source.path).is_relative_to(place)

@@ -15,6 +15,7 @@ from reeval_pipeline.store.blobs import Blobs
 from reeval_pipeline.store.cache import VerdictCache
 from reeval_pipeline.store.database import Database
 from reeval_pipeline.store.shelf import Kind, Shelf
+from reeval_pipeline.traces.files import split_run
 
 FORMAT = 1
 _FOLDERS = ("journal", "blobs", "locks", "dagster")
@@ -43,11 +44,12 @@ class Store:
         return VerdictCache(self.database, self.home / "locks", judge)
 
     def source(self, path: Path) -> Source:
-        """A trace file with its key, which stays the same when the project moves with its store."""
+        """A trace file, or `FILE#N`, with its key, which stays the same when the project moves with its store."""
         real = f"{self._real_folder(path.parent)}{os.sep}{path.name}"
         digest = hashlib.sha256(os.fsencode(real.removeprefix(self._project))).hexdigest()[:12]
-        slug = re.sub(r"[^A-Za-z0-9_]+", "-", path.stem).strip("-")[:60] or "trace"
-        return Source(f"{slug}-{digest}", str(path))
+        file, run = split_run(path)
+        slug = re.sub(r"[^A-Za-z0-9_]+", "-", file.stem).strip("-")[:60] or "trace"
+        return Source(f"{slug}-{run}-{digest}" if run else f"{slug}-{digest}", str(path))
 
     def __enter__(self) -> Self:
         return self

@@ -1,4 +1,4 @@
-"""Choosing the trace files: those named, or the agent's own history."""
+"""Choosing the traces among files and folders."""
 
 import os
 import re
@@ -8,48 +8,38 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reeval_pipeline.config.fields import absolute
 from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.text import plural, shown, some
 from reeval_pipeline.traces.claude.sidecars import is_sidecar
-from reeval_pipeline.traces.formats import ForeignFormat, recognise
+from reeval_pipeline.traces.files import file_of
+from reeval_pipeline.traces.formats import ForeignFormat, companions_of, traces_in
 
 _NEVER_TRACES = {".git", ".venv", "node_modules", ".reeval-pipeline"}
+_LOGS = (".jsonl", ".ndjson", ".json", ".jsonl.zst", ".traj")
+_NOTES = (".meta.json", ".manifest.json")
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
-# Claude Code shortens a longer folder name to this, and adds a hash.
-_SLUG_CHARS = 200
 
 
 @dataclass
 class Found:
     paths: list[Path] = field(default_factory=list)
+    """A file that holds many runs appears as `FILE#N` for each."""
     warnings: list[str] = field(default_factory=list)
 
 
-def history_folders(project: Path | None) -> list[Path]:
-    """Where Claude Code keeps one project's sessions, or with None every project's."""
-    root = absolute(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "projects"
-    if project is None:
-        return [root]
-    slugs = dict.fromkeys(re.sub(r"[^A-Za-z0-9]", "-", str(path)) for path in (project, project.resolve()))
-    return [
-        folder
-        for slug in slugs
-        for folder in (root.glob(f"{slug[:_SLUG_CHARS]}*") if len(slug) > _SLUG_CHARS else [root / slug])
-    ]
-
-
 def find_traces(places: Sequence[Path]) -> Found:
-    """Named files in their order, and each folder's sessions by name. A place that is missing yields nothing."""
+    """Named files in their order, and each folder's traces by name. A place that is missing yields nothing."""
     found, foreign = Found(), list[Path]()
     for place in places:
         if place.is_dir():
-            for path in _logs_under(place, found.warnings):
-                (foreign if _is_foreign(path) else found.paths).append(path)
+            _search(place, found, foreign)
         elif is_sidecar(place):
             found.warnings.append(f"{shown(place)} is a subagent's transcript; it is graded as part of its session")
-        elif place.exists():
-            found.paths.append(place)
+        elif file_of(place).exists():
+            try:
+                found.paths += traces_in(place) if place.exists() else [place]
+            except TraceError:
+                found.paths.append(place)
     if foreign:
         names = some([shown(path) for path in foreign])
         found.warnings.append(f"passed over {plural(len(foreign), 'file')} in no format that we read: {names}")
@@ -62,7 +52,7 @@ def newest(paths: Sequence[Path], newer_than: str | None, limit: int | None) -> 
     changed = {}
     for path in paths:
         with suppress(FileNotFoundError):
-            changed[path] = path.stat().st_mtime
+            changed[path] = file_of(path).stat().st_mtime
     return sorted((path for path in changed if changed[path] >= since), key=lambda path: -changed[path])[:limit]
 
 
@@ -72,6 +62,26 @@ def _seconds(duration: str) -> float:
     return float(match[1]) * _SECONDS[match[2]]
 
 
+def _search(folder: Path, found: Found, foreign: list[Path]) -> None:
+    traces: dict[Path, list[Path]] = {}
+    parts: set[Path] = set()
+    for path in _logs_under(folder, found.warnings):
+        if path in parts or is_sidecar(path):
+            continue
+        try:
+            traces[path] = traces_in(path)
+            parts.update(companions_of(path))
+        except ForeignFormat:
+            foreign.append(path)
+        except TraceError:
+            # A damaged log stays in, to be reported as an error. A .json file in no known format could be anything.
+            if path.suffix.lower() == ".json" and path not in traces:
+                foreign.append(path)
+            else:
+                traces.setdefault(path, [path])
+    found.paths += [trace for path, held in traces.items() if path not in parts for trace in held]
+
+
 def _logs_under(folder: Path, warnings: list[str]) -> Iterator[Path]:
     def unreadable(error: OSError) -> None:
         warnings.append(f"cannot list {shown(error.filename)}: {error.strerror}")
@@ -79,17 +89,5 @@ def _logs_under(folder: Path, warnings: list[str]) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=unreadable):
         folders[:] = sorted(set(folders) - _NEVER_TRACES)
         for name in sorted(names):
-            is_log = name.lower().endswith((".jsonl", ".ndjson", ".json"))
-            if is_log and not name.startswith("._") and not name.endswith((".meta.json", ".manifest.json")):
-                path = Path(parent, name)
-                if not is_sidecar(path):
-                    yield path
-
-
-def _is_foreign(path: Path) -> bool:
-    try:
-        recognise(path)
-    except TraceError as error:
-        # A damaged .jsonl stays in, to be reported as an error. A .json file could be anything.
-        return isinstance(error, ForeignFormat) or path.suffix.lower() == ".json"
-    return False
+            if name.lower().endswith(_LOGS) and not name.startswith("._") and not name.endswith(_NOTES):
+                yield Path(parent, name)

@@ -101,6 +101,10 @@ class Trace(Struct, omit_defaults=True):
     lacks: list[Literal["prompts", "tool calls"]] = field(default_factory=list)
     """What the log does not record, so that its absence proves nothing."""
     warnings: list[str] = field(default_factory=list)
+    agent: str | None = None
+    """The program that did the work, such as `codex`, if the log tells."""
+    last_words: str | None = None
+    """The final message where the last turn has none, in formats that take the last text wherever it stands."""
 
     @property
     def prompts(self) -> list[str]:
@@ -112,7 +116,7 @@ class Trace(Struct, omit_defaults=True):
 
     @property
     def final_message(self) -> str | None:
-        """The text of the main thread's last response. A session that ends on a bare tool call has none."""
+        """The text of the main thread's last response. A Claude session that ends on a bare tool call has none."""
         worked = False
         for step in reversed(self.steps):
             if step.agent or step.rewound:
@@ -122,7 +126,7 @@ class Trace(Struct, omit_defaults=True):
             if type(step) is Prompt and worked:
                 break
             worked = worked or type(step) is ToolCall
-        return None
+        return self.last_words
 
     @property
     def why_empty(self) -> str | None:

@@ -39,6 +39,8 @@ class Records(Generic[Record]):
         """By type. The reader adds the records that it has no use for."""
         self.broken: str | None = None
         """Why a file that opens like one JSON document is none."""
+        self.problem: str | None = None
+        """What was wrong with the first record that had the wrong shape."""
         self._unit = "line"
         self._skipped: list[int] = []
         self._torn: str | None = None
@@ -108,6 +110,8 @@ class Records(Generic[Record]):
             if is_json and self._known and (kind := _parsed(text)["type"]) not in self._known:  # type: ignore[index]
                 self.unknown[str(kind)] += 1
                 return
+        if is_json:
+            self.problem = self.problem or str(error)
         if is_json or text.endswith("\n"):
             self._skipped.append(number)
         else:

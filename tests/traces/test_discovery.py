@@ -4,7 +4,10 @@ import time
 from pathlib import Path
 
 import pytest
+import zstandard
 
+from reeval_pipeline.traces.gemini import project_hash
+from tests.support import formats as work
 from tests.support.reading import listed
 from tests.support.sessions import simple
 
@@ -78,3 +81,30 @@ def test_a_folder_yields_its_traces_and_names_what_it_passed_over(project):
     assert listed(project, "logs") == ["b.jsonl", "a.jsonl"]
     (warning,) = project.json("list", "logs")["warnings"]
     assert warning == "passed over 1 file in no format that we read: logs/package.json"
+
+
+def test_the_history_of_every_agent_is_found(project, other):
+    def keep(name, content, hours):
+        aged(project.write(Path.home() / name, content), hours)
+
+    ours, theirs = str(project.root), str(other)
+    keep(".codex/sessions/2026/12/01/rollout-ours.jsonl", work.rollout(ours), 2)
+    keep(".codex/archived_sessions/rollout-packed.jsonl.zst", zstandard.compress(work.rollout(ours).encode()), 3)
+    keep(".codex/sessions/2026/12/01/rollout-theirs.jsonl", work.rollout(theirs), 6)
+    keep(f".gemini/tmp/{project_hash(ours)}/chats/session-hashed.json", work.gemini_json(ours), 4)
+    keep(".gemini/tmp/short/chats/session-short.jsonl", work.gemini_jsonl(ours), 4.5)
+    keep(".gemini/tmp/short/chats/session-short.json", work.gemini_json(ours), 4.5)
+    keep(".gemini/tmp/short/logs.json", "[]", 1)
+    keep(".gemini/tmp/other/chats/session-theirs.jsonl", work.gemini_jsonl(theirs), 7)
+    assert listed(project) == [
+        "new.jsonl",
+        "rollout-ours.jsonl",
+        "rollout-packed.jsonl.zst",
+        "session-hashed.json",
+        "session-short.jsonl",
+        "old.jsonl",
+    ]
+    assert listed(project, "--project", other) == ["theirs.jsonl", "rollout-theirs.jsonl", "session-theirs.jsonl"]
+    everything = project.json("list", "--all-projects")
+    assert (len(everything["traces"]), everything["warnings"]) == (9, [])
+    assert {trace["firstPrompt"] for trace in everything["traces"] if "claude" not in trace["format"]} == {work.TASK}

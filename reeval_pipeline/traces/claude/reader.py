@@ -4,18 +4,28 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import astuple
 
 from reeval_pipeline.errors import TraceError
-from reeval_pipeline.traces.claude import prompts, sidecars, tools, wire
+from reeval_pipeline.traces.claude import prompts, results, sidecars, wire
 from reeval_pipeline.traces.claude.rewinds import Tree, Turn
 from reeval_pipeline.traces.claude.threads import Spawn, Thread, weave
 from reeval_pipeline.traces.model import Message, Note, Prompt, Reasoning, Step, Tokens, ToolCall, Trace
 from reeval_pipeline.traces.records import Records
+from reeval_pipeline.traces.tools import text_of, tool_call
 
 _KNOWN = wire.STATUS_TYPES | {"user", "assistant", "system", "result"}
 _OPENING_RECORDS = 2000
+
+
+def is_session(record: dict[str, Any]) -> bool:
+    return "parentUuid" in record or ("sessionId" in record and record.get("type") in ("user", "assistant"))
+
+
+def is_stream(record: dict[str, Any]) -> bool:
+    return "session_id" in record and record.get("type") in ("system", "user", "assistant", "result")
 
 
 def read(path: Path, format: str) -> Trace:
@@ -159,7 +169,7 @@ class _Log:
     def _answer(self, block: wire.Block, detail: object) -> None:
         detail = detail if isinstance(detail, wire.Detail) else wire.Detail()
         if call := self.calls.get(block.tool_use_id):
-            tools.answer(call, block, detail)
+            results.answer(call, block, detail)
         if spawn := self.spawns.get(block.tool_use_id):
             spawn.agent_id = detail.agent_id
 
@@ -184,7 +194,7 @@ class _Log:
                 yield from self._call(block, response)
 
     def _call(self, block: wire.Block, response: object) -> Iterator[ToolCall]:
-        call, earlier = tools.tool_call(block), self.calls.get(block.id)
+        call, earlier = tool_call(block.name, block.input), self.calls.get(block.id)
         # Gateways reuse ids, so only the same call in the same response is a repeated record.
         if (response, block.id) in self.seen and earlier and (earlier.name, earlier.input) == (call.name, call.input):
             return
@@ -201,9 +211,9 @@ class _Log:
             self.totals.append(_tokens(record.usage))
         if record.total_cost_usd is not None:
             self.costs[record.session_id] = record.total_cost_usd
-        text = tools.result_text(record.result).strip()
+        text = text_of(record.result).strip()
         if record.is_error or (record.subtype or "").startswith("error"):
-            yield Note(text or tools.result_text(record.errors) or record.subtype or "unknown", "the run failed")
+            yield Note(text or text_of(record.errors) or record.subtype or "unknown", "the run failed")
         elif text and not self.main.ends_with(text):
             self.main.begin_response(object())
             yield from self.main.say(text)

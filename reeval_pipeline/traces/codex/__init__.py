@@ -1,0 +1,1 @@
+"""Codex CLI: its rollouts, and the output of `codex exec --json`."""
