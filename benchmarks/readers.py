@@ -70,7 +70,7 @@ def main() -> None:
     for name, key in SAMPLES.items():
         format, sample = name.partition("/")[0], args.corpus / name
         content = lengthened(sample, key, args.megabytes)
-        (seconds, steps), (once, _) = timed(content, args.passes), timed(sample.read_bytes(), args.passes)
+        (once, _), (seconds, steps) = timed(sample.read_bytes(), args.passes), timed(content, args.passes)
         speed = len(content) / 1e6 / seconds
         own = f"{sample.stat().st_size / 1000:.0f} kB in {once * 1000:.1f} ms"
         print(f"{format:20} {speed:4.0f} MB/s over {len(content) / 1e6:4.1f} MB and {steps:6,} steps; {own}")

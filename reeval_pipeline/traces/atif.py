@@ -13,7 +13,7 @@ from reeval_pipeline.errors import TraceError
 from reeval_pipeline.traces.conversation import Conversation, inclusive_tokens
 from reeval_pipeline.traces.files import inside, remembered
 from reeval_pipeline.traces.model import Subagent, Tokens, ToolCall, Trace
-from reeval_pipeline.traces.records import Records, unknown_types
+from reeval_pipeline.traces.records import Fields, Records, unknown_types
 from reeval_pipeline.traces.tools import answer, text_of, tool_call
 
 _FINISHING = frozenset({"attempt_completion", "final_answer", "finish", "submit"})
@@ -89,7 +89,7 @@ class _Trajectory(Struct, gc=False):
 _DECODER = msgspec.json.Decoder(_Trajectory)
 
 
-def recognises(record: dict[str, Any]) -> bool:
+def recognises(record: Fields) -> bool:
     return str(record.get("schema_version")).startswith("ATIF-") and "steps" in record
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -22,11 +22,11 @@ from reeval_pipeline.traces.claude.wire import STATUS_TYPES
 from reeval_pipeline.traces.codex import events, rollout
 from reeval_pipeline.traces.files import remembered, signature, split_run
 from reeval_pipeline.traces.model import Trace
-from reeval_pipeline.traces.records import Records
+from reeval_pipeline.traces.records import Fields, LazyFields, Records
 
 # Line 1 is often bookkeeping, and a long-lived project's files can open with hundreds of summaries.
 _RECORDS_TO_TRY = 2000
-_ANY_RECORD = msgspec.json.Decoder(dict[str, Any] | list[dict[str, Any]])
+_ANY_RECORD = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[dict[str, msgspec.Raw]])
 
 
 class Runs(NamedTuple):
@@ -40,7 +40,7 @@ class Runs(NamedTuple):
 @dataclass(frozen=True)
 class Format:
     name: str
-    recognises: Callable[[dict[str, Any]], bool]
+    recognises: Callable[[Fields], bool]
     """Whether one record is this format's and no other's."""
     read: Callable[[Path, str], Trace]
     """Takes the file and the format's name."""
@@ -148,7 +148,7 @@ def _recogniser(formats: Sequence[Format]) -> Callable[[Path], Format]:
 def _recognise(path: Path, formats: Sequence[Format]) -> Format:
     records, foreign = Records(path, _ANY_RECORD), False
     for entry in islice(records, _RECORDS_TO_TRY):
-        for record in entry[:1] if isinstance(entry, list) else [entry]:
+        for record in map(LazyFields, entry[:1] if isinstance(entry, list) else [entry]):
             for format in formats:
                 try:
                     if format.recognises(record):

@@ -15,7 +15,7 @@ from reeval_pipeline.errors import TraceError
 from reeval_pipeline.traces.conversation import Conversation, inclusive_tokens
 from reeval_pipeline.traces.files import inside, remembered
 from reeval_pipeline.traces.model import Subagent, Tokens, Trace
-from reeval_pipeline.traces.records import Records
+from reeval_pipeline.traces.records import Fields, Records
 from reeval_pipeline.traces.tools import answer, text_of, tool_call
 
 _NOTICES = frozenset({"info", "warning", "error"})
@@ -65,7 +65,7 @@ _DECODER = msgspec.json.Decoder(_Record)
 _HEADER = msgspec.json.Decoder(Header)
 
 
-def recognises(record: dict[str, Any]) -> bool:
+def recognises(record: Fields) -> bool:
     return ("projectHash" in record and "sessionId" in record) or record.get("type") == "gemini"
 
 

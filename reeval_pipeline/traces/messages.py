@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +16,7 @@ from reeval_pipeline.traces.codex.rollout import Item, add_item
 from reeval_pipeline.traces.conversation import Conversation
 from reeval_pipeline.traces.files import remembered
 from reeval_pipeline.traces.model import Message, Step, Trace
-from reeval_pipeline.traces.records import Records, unknown_types
+from reeval_pipeline.traces.records import Fields, Records, unknown_types
 from reeval_pipeline.traces.tools import answer, text_of, tool_call
 
 _ACTION = re.compile(r"```(?:bash|sh|\w+_command)\n|<tool_call>|<function=|<execute_\w+>|^Action:|^\[tool_use\]$", re.M)
@@ -57,10 +58,10 @@ class _File:
     warnings: list[str]
 
 
-def recognises(record: dict[str, Any]) -> bool:
+def recognises(record: Fields) -> bool:
     listed = record.get("messages") or record.get("traj") or [record]
     first = listed[0] if isinstance(listed, list) else None
-    is_message = isinstance(first, dict) and "role" in first and ("content" in first or "tool_calls" in first)
+    is_message = isinstance(first, Mapping) and "role" in first and ("content" in first or "tool_calls" in first)
     # Those two mark other agents' formats, which keep their messages under the same key.
     return is_message and "trajectory_format" not in record and "trajectory" not in record
 
@@ -97,7 +98,7 @@ def _parse(path: Path) -> _File:
 
 
 # A file's runs are read one after another, so few files need to stay in memory.
-_parsed = remembered(_parse, files=4)
+_parsed = remembered(_parse, files=2)
 count_runs = remembered(lambda path: _parsed(path).count)
 
 

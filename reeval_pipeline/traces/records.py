@@ -1,27 +1,33 @@
 """Reading JSON records from a log that may be torn, damaged or still growing."""
 
+import io
 import json
 import re
+from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, BinaryIO, Generic, TypeVar
 
 import msgspec
 import pydantic_core
 import zstandard
+from msgspec import Raw
 
 from reeval_pipeline.errors import TraceError
 from reeval_pipeline.text import plural, some
 
 Record = TypeVar("Record")
+Fields = Mapping[str, Any]
+"""A record as recognition sees it."""
 
 _UNREADABLE = (ValueError, RecursionError)
-_OPENS_DOCUMENT = re.compile(r"\s*(\[\s*([\[\]{]|$)|\{\s*$)")
-_ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
-_WHOLE = msgspec.json.Decoder(msgspec.Raw)
+_OPENS_ARRAY = re.compile(rb"\s*\[\s*([\[\]{]|$)")
+_OPENS_OBJECT = re.compile(rb"\s*\{\s*$")
+_ITEMS = msgspec.json.Decoder(list[Raw])
+_BUFFER_BYTES = 1 << 16
 
 
 class Records(Generic[Record]):
@@ -33,36 +39,32 @@ class Records(Generic[Record]):
     def __init__(self, path: Path, decoder: "msgspec.json.Decoder[Record]", known: Container[str] = ()) -> None:
         self.path, self._decoder, self._known = path, decoder, known
         self.count = 0
-        self.position = 0
-        """Of the latest record, from 1. Unreadable ones count, so that damage does not renumber the rest."""
         self.unknown = Counter[str]()
         """By type. The reader adds the records that it has no use for."""
         self.broken: str | None = None
         """Why a file that opens like one JSON document is none."""
         self.problem: str | None = None
         """What was wrong with the first record that had the wrong shape."""
-        self._unit = "line"
+        self._unit, self._left_out = "line", 0
         self._skipped: list[int] = []
         self._torn: str | None = None
 
     def __iter__(self) -> Iterator[Record]:
-        opener = zstandard.open if self.path.suffix == ".zst" else open
         try:
-            # Lines end at the newline alone: U+2028 and its kin may stand unescaped inside a JSON string.
-            with opener(self.path, "rt", encoding="utf-8-sig", errors="replace", newline="\n") as file:
-                first = file.readline()
-                texts = self._document(first + file.read()) if _OPENS_DOCUMENT.match(first) else chain([first], file)
-                for number, text in enumerate(texts, 1):
-                    try:
-                        record = self._decode(text)
-                    except _UNREADABLE as error:
-                        self._skip(number, _as_text(text), error)
-                    else:
-                        self.count += 1
-                        self.position += 1
-                        yield record
+            with _open(self.path) as file:
+                # Lines end at the newline byte alone: U+2028 and its kin may stand unescaped inside a JSON string.
+                first = file.readline().removeprefix(BOM_UTF8)
+                if _OPENS_ARRAY.match(first) or _OPENS_OBJECT.match(first):
+                    yield from self._document(first + file.read(), is_array=not _OPENS_OBJECT.match(first))
+                else:
+                    yield from self._each(chain([first], file))
         except (OSError, zstandard.ZstdError) as error:
             raise TraceError(f"cannot read the file: {getattr(error, 'strerror', error)}") from None
+
+    @property
+    def position(self) -> int:
+        """Of the latest record, from 1. Unreadable ones count, so that damage does not renumber the rest."""
+        return self.count + self._left_out
 
     @property
     def warnings(self) -> list[str]:
@@ -72,71 +74,101 @@ class Records(Generic[Record]):
             found.insert(0, f"skipped {plural(len(self._skipped), f'unreadable {self._unit}')}: {self._unit} {numbers}")
         return found + unknown_types(self.unknown)
 
-    def _document(self, text: str) -> Iterable[str | msgspec.Raw]:
+    def _each(self, entries: Iterable[bytes | Raw]) -> Iterator[Record]:
+        decode = self._decoder.decode
+        for number, entry in enumerate(entries, 1):
+            try:
+                try:
+                    record = decode(entry)
+                except _UNREADABLE:
+                    record = decode(_clean(_parsed(entry)))
+            except _UNREADABLE as error:
+                self._skip(number, bytes(entry), error)
+            else:
+                self.count += 1
+                yield record
+
+    def _document(self, content: bytes, is_array: bool) -> Iterable[Record]:
         """Its items, or its lines if it turns out to be no document."""
         try:
-            items = _split(text)
+            if not is_array:
+                whole, self.count = self._decoder.decode(content), 1
+                return [whole]
+            items: Iterable[bytes | Raw] = _ITEMS.decode(content)
         except _UNREADABLE:
             try:
-                items = _split(_clean(self._loosely(text)))
+                mended = _clean(self._as_far_as_written(content))
+                items = _ITEMS.decode(mended) if is_array else [mended]
             except _UNREADABLE as error:
                 self.broken = f"the file is not valid JSON: {error}"
-                return re.findall(r".*\n|.+", text)
+                return self._each(io.BytesIO(content))
         self._unit = "item"
-        return items
+        return self._each(items)
 
-    def _loosely(self, text: str) -> object:
+    def _as_far_as_written(self, content: bytes) -> object:
         try:
-            return json.loads(text, strict=False)
+            return _parsed(content)
         except json.JSONDecodeError as error:
-            if error.msg == "Extra data" or "\n" in text[error.pos :].rstrip():
+            if error.msg == "Extra data" or "\n" in error.doc[error.pos :]:
                 raise
-            kept = pydantic_core.from_json(text, allow_partial=True)
+            kept = pydantic_core.from_json(error.doc, allow_partial=True)
             self._torn = f"the file is only half written: it breaks off on line {error.lineno}"
             return kept
 
-    def _decode(self, text: str | msgspec.Raw) -> Record:
-        try:
-            return self._decoder.decode(text)
-        except msgspec.DecodeError:
-            return self._decoder.decode(_clean(_parsed(_as_text(text))))
-
-    def _skip(self, number: int, text: str, error: Exception) -> None:
-        if not text.strip():
+    def _skip(self, number: int, entry: bytes, error: Exception) -> None:
+        if not entry.strip():
             return
-        self.position += 1
-        is_json = isinstance(error, msgspec.ValidationError)
-        with suppress(KeyError, TypeError, *_UNREADABLE):
-            if is_json and self._known and (kind := _parsed(text)["type"]) not in self._known:  # type: ignore[index]
-                self.unknown[str(kind)] += 1
-                return
-        if is_json:
+        self._left_out += 1
+        if isinstance(error, msgspec.ValidationError):
+            with suppress(KeyError, TypeError):
+                if self._known and (kind := _parsed(entry)["type"]) not in self._known:
+                    self.unknown[str(kind)] += 1
+                    return
             self.problem = self.problem or str(error)
-        if is_json or text.endswith("\n"):
-            self._skipped.append(number)
-        else:
+        elif not entry.endswith(b"\n"):
             self._torn = f"skipped line {number}, the last, which is only half written"
+            return
+        self._skipped.append(number)
+
+
+class LazyFields(Fields):
+    """Decodes a value only when it is asked for, since one record may be a whole trace."""
+
+    def __init__(self, raw: dict[str, Raw]) -> None:
+        self._raw = raw
+
+    def __getitem__(self, key: str) -> Any:
+        return _parsed(self._raw[key])
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._raw
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._raw)
+
+    def __len__(self) -> int:
+        return len(self._raw)
 
 
 def unknown_types(counts: Counter[str]) -> list[str]:
+    if not counts:
+        return []
     listed = ", ".join(f"{name or 'untyped'} ({count})" for name, count in counts.most_common(10))
-    return [f"skipped records of unknown type: {listed}"] if counts else []
+    return [f"skipped records of unknown type: {listed}"]
 
 
-def _split(document: str) -> list[msgspec.Raw]:
-    return _ITEMS.decode(document) if document.lstrip().startswith("[") else [_WHOLE.decode(document)]
+def _open(path: Path) -> BinaryIO:
+    if path.suffix == ".zst":
+        return io.BufferedReader(zstandard.open(path, "rb"), _BUFFER_BYTES)
+    return path.open("rb", buffering=_BUFFER_BYTES)
 
 
-def _as_text(text: str | msgspec.Raw) -> str:
-    return text if isinstance(text, str) else bytes(text).decode()
-
-
-def _parsed(text: str) -> object:
+def _parsed(entry: bytes | Raw) -> Any:
     """The standard parser takes what agents do write: lone surrogates and NaN. A crash leaves NULs."""
-    return json.loads(text.strip("\0\ufeff \r\n"), strict=False)
+    return json.loads(str(entry, "utf-8", "replace").strip("\0\ufeff \r\n"), strict=False)
 
 
-def _clean(value: object) -> str:
+def _clean(value: object) -> bytes:
     """Strict JSON for a parsed value: NaN becomes null, and a lone surrogate U+FFFD."""
     text = json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), ensure_ascii=False)
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()

@@ -61,7 +61,7 @@ def test_the_whole_corpus_goes_through_materialize(project, corpus):
     folders = Counter(result["trace"].removeprefix(f"{corpus}/").split("/")[0] for result in report["evalResults"])
     assert {name: folders[name] for name in OTHERS} == dict(zip(OTHERS, [3, 6, 4, 3, 10], strict=True))
     assert (report["exitCode"], report["summary"]["tracesErrored"]) == (0, 0)
-    assert any("passed over 8 files" in warning for warning in report["warnings"])
+    assert any("passed over 9 files" in warning for warning in report["warnings"])
 
 
 def test_a_mixed_folder_is_judged_without_its_rewards(project, standin):

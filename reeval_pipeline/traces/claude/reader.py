@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import astuple
 
@@ -13,18 +12,18 @@ from reeval_pipeline.traces.claude import prompts, results, sidecars, wire
 from reeval_pipeline.traces.claude.rewinds import Tree, Turn
 from reeval_pipeline.traces.claude.threads import Spawn, Thread, weave
 from reeval_pipeline.traces.model import Message, Note, Prompt, Reasoning, Step, Tokens, ToolCall, Trace
-from reeval_pipeline.traces.records import Records
+from reeval_pipeline.traces.records import Fields, Records
 from reeval_pipeline.traces.tools import text_of, tool_call
 
 _KNOWN = wire.STATUS_TYPES | {"user", "assistant", "system", "result"}
 _OPENING_RECORDS = 2000
 
 
-def is_session(record: dict[str, Any]) -> bool:
+def is_session(record: Fields) -> bool:
     return "parentUuid" in record or ("sessionId" in record and record.get("type") in ("user", "assistant"))
 
 
-def is_stream(record: dict[str, Any]) -> bool:
+def is_stream(record: Fields) -> bool:
     return "session_id" in record and record.get("type") in ("system", "user", "assistant", "result")
 
 
@@ -61,8 +60,9 @@ class _Log:
     tree: Tree = field(default_factory=Tree)
     turn_of: list[tuple[Step, Turn]] = field(default_factory=list)
     seen: set[tuple[object, ...]] = field(default_factory=set)
-    usage: dict[object, tuple[bool, Tokens]] = field(default_factory=dict)
-    """By message id, with whether it is the main thread's."""
+    usage: dict[object, Tokens] = field(default_factory=dict)
+    """By message id."""
+    delegated: dict[object, Tokens] = field(default_factory=dict)
     totals: list[Tokens] = field(default_factory=list)
     costs: dict[str | None, float] = field(default_factory=dict)
 
@@ -93,14 +93,14 @@ class _Log:
         weave(trace, self.main, list(self.threads.values()), self.spawns)
         if trace.format == "claude-stream-json" and not trace.prompts:
             trace.lacks.append("prompts")
-        trace.usage = Tokens.total([*self.totals, *(tokens for main, tokens in self.usage.values() if main)])
-        trace.subagent_usage = Tokens.total(tokens for main, tokens in self.usage.values() if not main)
+        trace.usage = Tokens.total([*self.totals, *self.usage.values()])
+        trace.subagent_usage = Tokens.total(self.delegated.values())
         trace.cost_usd = sum(self.costs.values()) if self.costs else None
         return trace
 
     def _thread(self, record: wire.Record) -> Thread:
         if call := record.parent_tool_use_id:
-            return self.threads.setdefault(call, Thread(call, call_id=call))
+            return self.threads.get(call) or self.threads.setdefault(call, Thread(call, call_id=call))
         if not record.sidechain:
             return self.main
         name = record.agent_id or record.uuid or "subagent"
@@ -120,7 +120,9 @@ class _Log:
             self._offer(record.attachment)
         if thread is self.main:
             self._describe(record)
-            self._place(record, steps)
+            # Only a session file is a tree.
+            if record.session or not record.session_id:
+                self._place(record, steps)
         thread.add(steps)
 
     def _offer(self, listing: wire.Attachment) -> None:
@@ -180,8 +182,9 @@ class _Log:
         response = body.id or object()
         if body.usage:
             # Every record of a response repeats its usage, and the early ones may hold a partial count.
-            main, so_far = self.usage.get(response, (thread is self.main, Tokens()))
-            self.usage[response] = main, Tokens(*map(max, astuple(so_far), astuple(_tokens(body.usage))))
+            usage = self.usage if thread is self.main or response in self.usage else self.delegated
+            tokens, so_far = _tokens(body.usage), usage.get(response)
+            usage[response] = Tokens(*map(max, astuple(so_far), astuple(tokens))) if so_far else tokens
         if thread is self.main:
             self.trace.model = self.trace.model or body.model
         thread.begin_response(response)
@@ -207,7 +210,7 @@ class _Log:
     def _result(self, record: wire.Record) -> Iterator[Message | Note]:
         if record.usage:
             # The messages of stream-json carry partial counts. The turn's own total replaces them.
-            self.usage = {key: entry for key, entry in self.usage.items() if not entry[0]}
+            self.usage.clear()
             self.totals.append(_tokens(record.usage))
         if record.total_cost_usd is not None:
             self.costs[record.session_id] = record.total_cost_usd

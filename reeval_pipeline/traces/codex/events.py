@@ -10,7 +10,7 @@ from msgspec import Struct
 from reeval_pipeline.traces.codex.usage import Usage
 from reeval_pipeline.traces.conversation import Conversation
 from reeval_pipeline.traces.model import Edit, Tokens, ToolCall, Trace
-from reeval_pipeline.traces.records import Records
+from reeval_pipeline.traces.records import Fields, Records
 from reeval_pipeline.traces.tools import answer, name_by_edits, text_of, tool_call
 
 _OWN = frozenset({
@@ -37,7 +37,7 @@ class _Event(Struct, gc=False):
 _DECODER = msgspec.json.Decoder(_Event)
 
 
-def recognises(record: dict[str, Any]) -> bool:
+def recognises(record: Fields) -> bool:
     return str(record.get("type")) in _OWN
 
 

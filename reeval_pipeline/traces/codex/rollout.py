@@ -11,7 +11,7 @@ from msgspec import Struct
 from reeval_pipeline.traces.codex.usage import Usage
 from reeval_pipeline.traces.conversation import Conversation
 from reeval_pipeline.traces.model import ToolCall, Trace
-from reeval_pipeline.traces.records import Records
+from reeval_pipeline.traces.records import Fields, Records
 from reeval_pipeline.traces.tools import answer, text_of, tool_call
 
 _WRAPPERS = frozenset({
@@ -70,7 +70,7 @@ _DECODER = msgspec.json.Decoder(_Record)
 _EXECUTED = msgspec.json.Decoder(_Executed)
 
 
-def recognises(record: dict[str, Any]) -> bool:
+def recognises(record: Fields) -> bool:
     is_bare_header = {"id", "timestamp", "instructions"} <= record.keys()
     return is_bare_header or ("payload" in record and str(record.get("type")) in _WRAPPERS)
 
