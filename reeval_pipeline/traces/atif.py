@@ -109,7 +109,7 @@ def read(path: Path, format: str) -> Trace:
     last = run.tell(talk := Conversation(trace), root, path)
     # The final metrics may include the subagents, so they stand in only for steps that have none.
     totals = {name.removeprefix("total_"): value for name, value in (last.final_metrics or {}).items()}
-    final = msgspec.convert(totals, _Metrics)
+    final = msgspec.convert(totals, _Metrics, strict=False)
     trace.usage = Tokens.total([tokens for metrics in run.own for tokens in metrics.tokens] or final.tokens)
     trace.subagent_usage = Tokens.total(tokens for metrics in run.delegated for tokens in metrics.tokens)
     costs = [metrics.cost_usd for metrics in (*run.own, *run.delegated) if metrics.cost_usd is not None]

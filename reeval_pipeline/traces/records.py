@@ -81,7 +81,8 @@ class Records(Generic[Record]):
                 try:
                     record = decode(entry)
                 except _UNREADABLE:
-                    record = decode(_clean(_parsed(entry)))
+                    # Loosely, since a tool in between may have written a count as 12.0 or "12".
+                    record = msgspec.json.decode(_clean(_parsed(entry)), type=self._decoder.type, strict=False)
             except _UNREADABLE as error:
                 self._skip(number, bytes(entry), error)
             else:
@@ -165,7 +166,7 @@ def _open(path: Path) -> BinaryIO:
 
 def _parsed(entry: bytes | Raw) -> Any:
     """The standard parser takes what agents do write: lone surrogates and NaN. A crash leaves NULs."""
-    return json.loads(str(entry, "utf-8", "replace").strip("\0\ufeff \r\n"), strict=False)
+    return json.loads(str(entry, "utf-8", "replace").strip("\0\ufeff, \r\n"), strict=False)
 
 
 def _clean(value: object) -> bytes:

@@ -25,8 +25,10 @@ def show(project, content):
         b"".join([*LINES[:3], b"\0" * 50, *LINES[3:]]),
         b"".join(LINES).replace(b"3 passed", b"3 pass\xe9"),
         b"".join(LINES).replace(b'"version"', b'"cost": NaN, "version"'),
+        b"".join(LINES).replace(b'"input_tokens": 10', b'"input_tokens": 10.0').replace(b": 5}", b': "5"}'),
+        b"".join(LINES).replace(b"\n", b",\n"),
     ],
-    ids=["bom", "crlf", "blank lines", "no last newline", "nuls", "invalid utf-8", "nan"],
+    ids=["bom", "crlf", "blank lines", "no last newline", "nuls", "invalid utf-8", "nan", "numbers", "commas"],
 )
 def test_harmless_differences_change_nothing(project, content):
     assert show(project, content) == show(project, b"".join(LINES))

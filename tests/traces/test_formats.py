@@ -1,6 +1,7 @@
 import json
 import runpy
 from collections import Counter
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -202,3 +203,11 @@ def test_a_users_reader_that_fails_is_an_error_for_its_trace_alone(project, plug
     assert "the diary reader failed: KeyError: 'said'" in project.refusal("show", path)
     with pytest.raises(UsageError, match="built in"):
         register(Format("atif", bool, read_trace))
+
+
+def test_the_reader_in_the_manual_works(project, plugin):
+    manual = (Path(__file__).parents[2] / "docs/traces.md").read_text("utf-8")
+    register(runpy.run_path(project.write("acme.py", manual.split("```python")[1].split("```")[0]))["ACME"])
+    records = [{"acme": "task", "text": "Go."}, {"acme": "run", "command": "ls", "output": "", "code": 0}]
+    trace = project.json("show", project.write("log", jsonl(records)))
+    assert (trace["format"], trace["prompts"], trace["toolCalls"]) == ("acme", ["Go."], {"shell": 1})

@@ -106,7 +106,7 @@ def read(path: Path, format: str, opening_only: bool = False) -> Trace:
         elif record.type not in _WRAPPERS and not record.record_type:
             records.unknown[record.type] += 1
     if total:
-        trace.usage = msgspec.convert(total, Usage).tokens
+        trace.usage = msgspec.convert(total, Usage, strict=False).tokens
     trace.warnings = records.warnings
     return talk.finish()
 
