@@ -1,6 +1,5 @@
 """Turning a Claude Code log, with its subagents, into a trace."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -9,14 +8,23 @@ from pathlib import Path
 from msgspec.structs import astuple
 
 from reeval_pipeline.errors import TraceError
-from reeval_pipeline.traces.claude import prompts, sidecars, tools, wire
+from reeval_pipeline.traces.claude import prompts, results, sidecars, wire
 from reeval_pipeline.traces.claude.rewinds import Tree, Turn
 from reeval_pipeline.traces.claude.threads import Spawn, Thread, weave
 from reeval_pipeline.traces.model import Message, Note, Prompt, Reasoning, Step, Tokens, ToolCall, Trace
-from reeval_pipeline.traces.records import Records
+from reeval_pipeline.traces.records import Fields, Records
+from reeval_pipeline.traces.tools import text_of, tool_call
 
-_CONVERSATION = frozenset({"user", "assistant", "system", "result"})
+_KNOWN = wire.STATUS_TYPES | {"user", "assistant", "system", "result"}
 _OPENING_RECORDS = 2000
+
+
+def is_session(record: Fields) -> bool:
+    return "parentUuid" in record or ("sessionId" in record and record.get("type") in ("user", "assistant"))
+
+
+def is_stream(record: Fields) -> bool:
+    return "session_id" in record and record.get("type") in ("system", "user", "assistant", "result")
 
 
 def read(path: Path, format: str) -> Trace:
@@ -52,8 +60,9 @@ class _Log:
     tree: Tree = field(default_factory=Tree)
     turn_of: list[tuple[Step, Turn]] = field(default_factory=list)
     seen: set[tuple[object, ...]] = field(default_factory=set)
-    usage: dict[object, tuple[bool, Tokens]] = field(default_factory=dict)
-    """By message id, with whether it is the main thread's."""
+    usage: dict[object, Tokens] = field(default_factory=dict)
+    """By message id."""
+    delegated: dict[object, Tokens] = field(default_factory=dict)
     totals: list[Tokens] = field(default_factory=list)
     costs: dict[str | None, float] = field(default_factory=dict)
 
@@ -63,7 +72,7 @@ class _Log:
         return self.threads.setdefault(name, thread)
 
     def read(self, path: Path, sidecar: Thread | None = None) -> None:
-        records, unknown = Records(path, wire.DECODER), Counter[str]()
+        records = Records(path, wire.DECODER, _KNOWN)
         for record in records:
             if record.uuid:
                 # A resumed session may repeat records.
@@ -71,14 +80,10 @@ class _Log:
                 if identity in self.seen:
                     continue
                 self.seen.add(identity)
-            if record.type not in _CONVERSATION and record.type not in wire.STATUS_TYPES:
-                unknown[record.type or "untyped"] += 1
+            if record.type not in _KNOWN:
+                records.unknown[record.type] += 1
             self.add(record, sidecar or self._thread(record))
-        warnings = records.warnings
-        if unknown:
-            counts = ", ".join(f"{name} ({count})" for name, count in unknown.most_common(10))
-            warnings.append(f"skipped records of unknown type: {counts}")
-        self.trace.warnings += [f"{path.name}: {warning}" if sidecar else warning for warning in warnings]
+        self.trace.warnings += [f"{path.name}: {warning}" if sidecar else warning for warning in records.warnings]
 
     def finish(self) -> Trace:
         trace = self.trace
@@ -88,14 +93,14 @@ class _Log:
         weave(trace, self.main, list(self.threads.values()), self.spawns)
         if trace.format == "claude-stream-json" and not trace.prompts:
             trace.lacks.append("prompts")
-        trace.usage = Tokens.total([*self.totals, *(tokens for main, tokens in self.usage.values() if main)])
-        trace.subagent_usage = Tokens.total(tokens for main, tokens in self.usage.values() if not main)
+        trace.usage = Tokens.total([*self.totals, *self.usage.values()])
+        trace.subagent_usage = Tokens.total(self.delegated.values())
         trace.cost_usd = sum(self.costs.values()) if self.costs else None
         return trace
 
     def _thread(self, record: wire.Record) -> Thread:
         if call := record.parent_tool_use_id:
-            return self.threads.setdefault(call, Thread(call, call_id=call))
+            return self.threads.get(call) or self.threads.setdefault(call, Thread(call, call_id=call))
         if not record.sidechain:
             return self.main
         name = record.agent_id or record.uuid or "subagent"
@@ -115,7 +120,9 @@ class _Log:
             self._offer(record.attachment)
         if thread is self.main:
             self._describe(record)
-            self._place(record, steps)
+            # Only a session file is a tree.
+            if record.session or not record.session_id:
+                self._place(record, steps)
         thread.add(steps)
 
     def _offer(self, listing: wire.Attachment) -> None:
@@ -138,6 +145,9 @@ class _Log:
         # A tool's result adds no step, and neither does a later record of a response that is already there.
         said = record.type == "assistant" or (record.type == "user" and not steps)
         parent = record.parent or record.logical_parent
+        if record.subtype == "compact_boundary":
+            # Without a link, what follows would pass for a rewind to the very start.
+            parent = parent or self.tree.latest
         turn = self.tree.add(record.uuid, parent, prompt=type(last) is Prompt and bool(record.session), said=said)
         if turn:
             self.turn_of += [(step, turn) for step in steps]
@@ -161,7 +171,7 @@ class _Log:
     def _answer(self, block: wire.Block, detail: object) -> None:
         detail = detail if isinstance(detail, wire.Detail) else wire.Detail()
         if call := self.calls.get(block.tool_use_id):
-            tools.answer(call, block, detail)
+            results.answer(call, block, detail)
         if spawn := self.spawns.get(block.tool_use_id):
             spawn.agent_id = detail.agent_id
 
@@ -172,8 +182,9 @@ class _Log:
         response = body.id or object()
         if body.usage:
             # Every record of a response repeats its usage, and the early ones may hold a partial count.
-            main, so_far = self.usage.get(response, (thread is self.main, Tokens()))
-            self.usage[response] = main, Tokens(*map(max, astuple(so_far), astuple(_tokens(body.usage))))
+            usage = self.usage if thread is self.main or response in self.usage else self.delegated
+            tokens, so_far = _tokens(body.usage), usage.get(response)
+            usage[response] = Tokens(*map(max, astuple(so_far), astuple(tokens))) if so_far else tokens
         if thread is self.main:
             self.trace.model = self.trace.model or body.model
         thread.begin_response(response)
@@ -183,12 +194,14 @@ class _Log:
             elif block.type == "thinking" and block.thinking:
                 yield Reasoning(block.thinking)
             elif block.type in ("tool_use", "server_tool_use"):
-                yield from self._call(block)
+                yield from self._call(block, response)
 
-    def _call(self, block: wire.Block) -> Iterator[ToolCall]:
-        call, earlier = tools.tool_call(block), self.calls.get(block.id)
-        if block.id and earlier and (earlier.name, earlier.input) == (call.name, call.input):
+    def _call(self, block: wire.Block, response: object) -> Iterator[ToolCall]:
+        call, earlier = tool_call(block.name, block.input), self.calls.get(block.id)
+        # Gateways reuse ids, so only the same call in the same response is a repeated record.
+        if (response, block.id) in self.seen and earlier and (earlier.name, earlier.input) == (call.name, call.input):
             return
+        self.seen.add((response, block.id))
         self.calls[block.id] = call
         if call.kind == "subagent":
             self.spawns[block.id] = Spawn(call)
@@ -197,13 +210,13 @@ class _Log:
     def _result(self, record: wire.Record) -> Iterator[Message | Note]:
         if record.usage:
             # The messages of stream-json carry partial counts. The turn's own total replaces them.
-            self.usage = {key: entry for key, entry in self.usage.items() if not entry[0]}
+            self.usage.clear()
             self.totals.append(_tokens(record.usage))
         if record.total_cost_usd is not None:
             self.costs[record.session_id] = record.total_cost_usd
-        text = tools.result_text(record.result).strip()
+        text = text_of(record.result).strip()
         if record.is_error or (record.subtype or "").startswith("error"):
-            yield Note(text or tools.result_text(record.errors) or record.subtype or "unknown", "the run failed")
+            yield Note(text or text_of(record.errors) or record.subtype or "unknown", "the run failed")
         elif text and not self.main.ends_with(text):
             self.main.begin_response(object())
             yield from self.main.say(text)
