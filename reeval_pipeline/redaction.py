@@ -1,5 +1,6 @@
 """Masks secrets in everything that is sent to a model or written to a report."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -13,7 +14,7 @@ _SECRET_NAME = rf"(?i:aws_\w+|(?:[\w.-]*[_.-])?{_SECRET_WORD}|[\w.-]*{_CREDENTIA
 _START = r"(?:^|[^\w.-])-{0,2}"
 _QUOTED = r"""\\"[^"\n]+\\"|"(?:[^"\\\n]|\\.)+"|'[^'\n]+'"""
 
-# A rule's first group stays, and the rest of its match is masked. Rules run in this order.
+# A rule's groups stay, and what lies after the first and before any second is masked. Rules run in this order.
 _RULES = [
     # A key whose end line was cut off is masked as far as it looks like one.
     ("private-key", r"()-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?-----END [A-Z ]*-----|(?:[\s\d→\\]*[\w+/=]{16,})+)"),  # noqa: E501
@@ -24,13 +25,15 @@ _RULES = [
     ("google-api-key", r"()AIza[\w-]{35}"),
     ("jwt", r"()eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"),
     ("auth-token", r"(\b(?:[Bb]earer|Basic|Token) +)[\w.~+/-]{12,}=*"),
-    ("url-password", r"(://[^\s/:@\[]*:)[^\s/@]+@"),
+    ("url-password", r"(://[^\s/:@\[]*:)[^\s/@]+(@)"),
     ("secret-value", rf"""(["']{_SECRET_NAME}\\?["'] *: *)(?:{_QUOTED})"""),
     ("secret-value", rf"""((?:{_START}|\\n){_SECRET_NAME}=)(?:{_QUOTED}|[^\s"'&;=]+)"""),
     # With spaces around `=`, or after a bare `name:`, code and prose look alike: only a credential's name counts.
     ("secret-value", rf"({_START}(?i:[\w.-]*{_CREDENTIAL}|[\w.-]+[_.-]token) *[=:] *)(?:{_QUOTED})"),
-    ("secret-value", rf"(?m)({_START}(?i:[\w.-]*{_CREDENTIAL}|[\w.-]+[_.-]token) *[=:] +)[\w+/=!@#$%^&*.-]{{8,}}\r?$"),
+    ("secret-value", rf"(?m)((?:{_START}|\\n)(?i:[\w.-]*{_CREDENTIAL}|[\w.-]+[_.-]token) *[=:] +)[\w+/=!@#$%^&*.-]{{8,}}( *\r?$|\\[nr]|"| +#)"),
 ]  # fmt: skip
+# Prose and code that the rules would take for a secret: "Basic configuration", sorted(rows, key=len).
+_ORDINARY = re.compile(rb"(?:Basic|Token) +[a-z]+\.?|\Wkey=(?:lambda|[a-z_.]+[),]\W*)")
 _MASK = b"[redacted:"
 
 
@@ -67,13 +70,12 @@ class Redactor:
 def _mask(data: bytes, label: bytes, rule: Any) -> bytes:
     def replacement(match: Any) -> bytes:
         whole: bytes = match[0]
-        kept: bytes = match[1]
-        secret = whole[len(kept) :]
-        if secret.strip(b"\\\"'").startswith(_MASK):
+        before, after = [*match.groups(), b""][:2]
+        secret = whole[len(before) : len(whole) - len(after)]
+        if secret.strip(b"\\\"'").startswith(_MASK) or _ORDINARY.fullmatch(whole):
             return whole
-        closing = b"@" if label == b"url-password" else b""
         quote = next((mark for mark in (b'\\"', b'"', b"'") if secret.startswith(mark)), b"")
-        return kept + quote + _MASK + label + b"]" + quote + closing
+        return b"".join([before, quote, _MASK, label, b"]", quote, after])
 
     return bytes(rule.sub(replacement, data))
 

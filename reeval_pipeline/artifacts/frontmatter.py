@@ -20,7 +20,7 @@ _DECLARES = re.compile(r"""^[\s\[{"']*(metadata|evals)\b["']?\s*[:=.\]]|"metadat
 
 def plan_artifact(artifact: Artifact) -> Plan:
     try:
-        content = read_text(Path(artifact.path))
+        content = "\n".join(line.rstrip() for line in read_text(Path(artifact.path)).split("\n"))
         artifact = replace(artifact, content=content, body=content.strip())
         document, body = _split(content, Path(artifact.path))
         artifact = replace(artifact, body=body.strip())

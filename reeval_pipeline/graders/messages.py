@@ -62,7 +62,7 @@ class JsonOutput(Grader):
 
     @cached_property
     def validator(self) -> Any:
-        from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+        from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
         from referencing import Registry
 
         def pattern(_: Any, source: str, value: Any, __: Any) -> Iterator[ValidationError]:
@@ -70,7 +70,7 @@ class JsonOutput(Grader):
                 yield ValidationError(f"{value!r} does not match /{source}/")
 
         try:
-            Draft202012Validator.check_schema(self.json_schema, format_checker=None)
+            Draft202012Validator.check_schema(self.json_schema, format_checker=FormatChecker([]))
         except SchemaError as error:
             raise ValueError(f"the schema is not valid at {error.json_path}: {error.message}") from None
         # The empty registry keeps a $ref from being fetched.

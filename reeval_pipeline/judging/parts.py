@@ -50,7 +50,7 @@ class Reading:
             self.blobs.put(replace(each, evidence=" ".join(filter(None, [each.evidence, FROM_A_PART]))))
             for each in questions
         ]
-        pieces = list(_split(self.blobs.get(self.asks[0].trace_hash, dict[str, Any]), self.part_chars))
+        pieces = list(split_state(self.blobs.get(self.asks[0].trace_hash, dict[str, Any]), self.part_chars))
         states = [
             self.blobs.put({"part": f"{at} of {len(pieces)}", "record": text}) for at, text in enumerate(pieces, 1)
         ]
@@ -95,7 +95,7 @@ class Reading:
         return {"part": part["part"], "violation": run.vote == "fail", "evidence": run.reasoning, "steps": quotes}
 
 
-def _split(state: dict[str, Any], limit: int) -> Iterator[str]:
+def split_state(state: dict[str, Any], limit: int) -> Iterator[str]:
     """The state as text, cut between steps where it can be. Every character lands in some part."""
     lines: list[str] = []
     size = 0

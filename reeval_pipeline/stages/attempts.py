@@ -67,7 +67,7 @@ def _plan(trace: StoredTrace, uses: Uses, planner: Planner, staleness: Staleness
         warnings=tuple(map(scope.redact, dict.fromkeys(warnings + stale_warnings(coverage)))),
     )
     plans = dict.fromkeys([*(blob for each in found for blob in each.plans), *planner.own])
-    return Attempt(trace.key, trace, project.folder and str(project.folder), tuple(plans), uses, survey)
+    return Attempt(trace.key, trace, str(project.folder) if project.folder else None, tuple(plans), uses, survey)
 
 
 def _with_availability(row: Coverage, uses: Uses) -> Coverage:

@@ -31,7 +31,7 @@ def record_history(graded: Sequence[Graded], store: Store) -> list[Comparison]:
     comparisons = []
     with store.shelf(HistoryEntry, [each.key for each in graded]) as shelf:
         for each in (each for each in graded if not each.trace.error):
-            current = {f"{one.artifact_type} {one.title}": str(one.outcome) for one in each.verdicts}
+            current = {f"{one.title} ({one.artifact_type})": str(one.outcome) for one in each.verdicts}
             if previous := shelf.take(each.key):
                 moves = [Move(name, was, current[name]) for name, was in previous.outcomes.items() if name in current]
                 comparison = Comparison(

@@ -1,0 +1,39 @@
+import os
+import pty
+import subprocess
+import sys
+
+from tests.support.project import outcomes
+
+
+def test_init_writes_a_config_that_works(project):
+    project.write("AGENTS.md", "Be kind.")
+    project.trace("a"), project.trace("b")
+    assert "Found 2 traces, with 4 judged evals (2 implicit) of 6 in all." in project.cli("init", "logs").out
+    assert outcomes(project.json("run", "--model", "fake")) == ["pass"] * 6
+    assert "exists already" in project.refusal("init")
+
+
+def test_init_without_traces_says_where_it_looked(project):
+    result = project.cli("init", "--model", "fake")
+    assert (result.code, "Found 0 traces: no traces in" in result.out) == (0, True)
+
+
+def test_a_terminal_gets_a_progress_bar_and_stdout_stays_clean(project):
+    project.configure()
+    project.trace()
+    screen, terminal = pty.openpty()
+    child = project.spawn("run", "-f", "json", stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    assert child.communicate()[0].startswith("{")
+    assert b"Grading traces" in os.read(screen, 65536)
+    os.close(screen), os.close(terminal)
+
+
+def test_a_cached_run_imports_nothing_heavy(project, standin):
+    project.configure(server=standin())
+    project.json("run", project.trace())
+    command = [sys.executable, "-X", "importtime", "-m", "reeval_pipeline", "run"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "duckdb" in imported
+    assert imported.isdisjoint({"dagster", "httpx", "torch", "rich", "jsonschema"})
