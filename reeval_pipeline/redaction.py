@@ -30,7 +30,7 @@ _RULES = [
     ("secret-value", rf"""((?:{_START}|\\n){_SECRET_NAME}=)(?:{_QUOTED}|[^\s"'&;=]+)"""),
     # With spaces around `=`, or after a bare `name:`, code and prose look alike: only a credential's name counts.
     ("secret-value", rf"({_START}(?i:[\w.-]*{_CREDENTIAL}|[\w.-]+[_.-]token) *[=:] *)(?:{_QUOTED})"),
-    ("secret-value", rf"(?m)((?:{_START}|\\n)(?i:[\w.-]*{_CREDENTIAL}|[\w.-]+[_.-]token) *[=:] +)[\w+/=!@#$%^&*.-]{{8,}}( *\r?$|\\[nr]|"| +#)"),
+    ("secret-value", rf"(?m)((?:{_START}|\\n)(?i:[\w.-]*{_CREDENTIAL}|[\w.-]+[_.-]token) *[=:] +)[\w+/=!@#$%^&*.-]{{8,}}( *\r?$|\\[nr]|\"| +#)"),  # noqa: E501
 ]  # fmt: skip
 # Prose and code that the rules would take for a secret: "Basic configuration", sorted(rows, key=len).
 _ORDINARY = re.compile(rb"(?:Basic|Token) +[a-z]+\.?|\Wkey=(?:lambda|[a-z_.]+[),]\W*)")

@@ -109,7 +109,7 @@ def test_rules_come_from_the_traces_own_folder_up_to_its_repository(project):
             {"a": "pass", "eval-2": "pass", "eval-3": "error", "eval-4": "error"},
         ),
         (
-            "---\nmetadata:\n  evals:\n    - id: a\n      grader: regex\n      options:\n        pattern: Go\n        on: user\n---",
+            "---\nmetadata:\n  evals: [{id: a, grader: regex, options: {pattern: Go, on: user}}]\n---",
             {"a": "pass"},
         ),
         ('+++\n[metadata]\nevals = ["One."]\n+++', {"eval-1": "pass"}),
