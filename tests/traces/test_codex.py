@@ -68,7 +68,13 @@ def test_joined_exec_outputs_reuse_ids_and_a_resumed_thread_counts_once(project)
 def test_exec_keeps_the_latest_state_of_an_item_and_only_changes_that_went_in(project):
     running = {"id": "same", "type": "command_execution", "command": "ls", "status": "in_progress"}
     refused = {"type": "file_change", "changes": [{"path": "a", "kind": "delete"}], "status": "failed"}
-    content = exec_of(running, refused, {"type": "todo_list"}, running | {"status": "completed"}, running | {"id": "x"})
+    content = exec_of(
+        running,
+        refused,
+        {"type": "todo_list"},
+        running | {"status": "completed", "exit_code": "0"},
+        running | {"id": "x"},
+    )
     trace = read_trace(project.write("log", content + jsonl([{"type": "turn.failed", "error": {"message": "Quota"}}])))
     assert [(call.subject, call.ok, call.edits) for call in trace.tool_calls] == [
         ("ls", True, ()),

@@ -96,7 +96,8 @@ def _call(kind: str, item: Item) -> ToolCall:
     if status != "in_progress":
         result = item.get("result")
         output = item.get("aggregated_output") or (result.get("content") if isinstance(result, dict) else result)
-        answer(call, text_of(output) or _reason(item.get("error")), status == "completed" and not item.get("exit_code"))
+        ok = status == "completed" and item.get("exit_code") in (None, 0, "0")
+        answer(call, text_of(output) or _reason(item.get("error")), ok)
     if kind == "file_change":
         changes = item["changes"] if isinstance(item.get("changes"), list) else []
         edits = tuple(_edit(change) for change in changes if isinstance(change, dict))
