@@ -128,19 +128,3 @@ class _Builder:
             return text
         self.left_out[what].append((number, extra))
         return f"{text[: self.clip_chars - half]} [… {extra} characters left out …] {text[-half:]}"
-
-
-def size_line(state: dict[str, Any]) -> str:
-    """For a failed call: how large the input was, and what to narrow."""
-    sizes: dict[str, int] = defaultdict(int)
-    for parts in (*state.get("turns", ()), state):
-        for key, value in parts.items():
-            sizes[key] += len(msgspec.json.encode(value)) // 4 if key != "turns" else 0
-    keys = sorted((key for key in sizes if key != "turns"), key=lambda key: -sizes[key])
-    largest = "; ".join(f"{key} {_tokens(sizes[key])}" for key in keys if sizes[key] >= 1000 or key == keys[0])
-    narrow = ", ".join(f"state.{key}" for key in keys)
-    return f"The judge's input was about {_tokens(sum(sizes.values()))} tokens (estimated): {largest}. Narrow {narrow}."
-
-
-def _tokens(count: int) -> str:
-    return str(count) if count < 1000 else f"{round(count / 1000)}k"

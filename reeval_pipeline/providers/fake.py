@@ -16,3 +16,8 @@ class Fake(DecisionModel):
     def decide(self, state: dict[str, Any], questions: Sequence[str], receipt: Receipt) -> list[float]:
         receipt.requests += 1
         return [self._score] * len(questions)
+
+    def decide_with_images(
+        self, state: dict[str, Any], images: Sequence[bytes], questions: Sequence[str], receipt: Receipt
+    ) -> list[float]:
+        return self.decide(state, questions, receipt)

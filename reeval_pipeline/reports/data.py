@@ -79,7 +79,13 @@ def exit_data(failures: Sequence[str]) -> Json:
 
 def _ending(batch: Batch, warnings: Sequence[str], failures: Sequence[str]) -> Json:
     spend = batch.spend
-    cost = _present(turns=spend.turns, requests=spend.requests, usage=spend.usage, durationMs=batch.duration_ms)
+    cost = _present(
+        turns=spend.turns,
+        requests=spend.requests,
+        usage=spend.usage,
+        costUsd=spend.cost_usd,
+        durationMs=batch.duration_ms,
+    )
     return {"warnings": warnings, **exit_data(failures), **cost}
 
 

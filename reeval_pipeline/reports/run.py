@@ -39,8 +39,11 @@ def run_blocks(batch: Batch) -> list[Block]:
 def closing(batch: Batch, failures: Sequence[str], success: str) -> Lines:
     spend = batch.spend
     cost = [plural(spend.turns, "turn"), plural(spend.requests, "request")]
-    if spend.usage:
-        cost.append(f"{spend.usage.input_tokens:,} tokens in, {spend.usage.output_tokens:,} out")
+    if usage := spend.usage:
+        cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+        cost.append(f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out")
+    if spend.cost_usd is not None:
+        cost.append(f"${spend.cost_usd:,.4f}")
     verdict = f"Exit 1: {'; '.join(failures)}." if failures else f"Exit 0: {success}."
     return Lines([" · ".join([*cost, f"{batch.duration_ms / 1000:.1f} s"]), verdict])
 

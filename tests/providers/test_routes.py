@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from tests.providers import routes as r
 from tests.providers.routes import ask, ask_all, every_route, language_routes, on, pool_on
 from tests.support.project import outcomes
 from tests.support.servers import StandIn
+from tests.support.sessions import simple
 
 FAULTS = ("refusal", "blocked", "quota", "error-in-200")
 RULES = [
@@ -191,6 +193,21 @@ def test_a_run_reports_upstream_and_cost_and_needs_no_key_once_cached(project, s
     monkeypatch.delenv("OPENROUTER_API_KEY")
     again = project.json("run")
     assert (outcomes(again), first["requests"], again["requests"]) == (["pass"], 3, 0)
+
+
+def test_reports_total_cached_tokens_and_dollars(project, server, monkeypatch):
+    project.configure(model=r.VERCEL_CHAT.model, judge={"cache": False}, **r.VERCEL_CHAT.settings(server))
+    project.trace(session=simple("word " * 2000))
+    monkeypatch.setenv("AI_GATEWAY_API_KEY", r.KEY)
+    report = project.json("run")
+    runs = report["evalResults"][0]["consensus"]["runs"]
+    assert report["costUsd"] == pytest.approx(sum(run["costUsd"] for run in runs))
+    assert re.search(r"tokens in \([\d,]+ cached\), \d+ out · \$0\.\d{4}", project.cli("run").out)
+
+
+def test_the_fake_takes_captures():
+    with r.pool_of({"model": "fake"}) as (pool, _):
+        assert r.ask_once(pool, {"captures": [base64.b64encode(r.png()).decode()]})[0].vote == "pass"
 
 
 def test_the_spend_totals_the_dollars_that_providers_state(server):
