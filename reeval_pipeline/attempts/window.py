@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from reeval_pipeline.attempts.accesses import accesses
 from reeval_pipeline.attempts.paths import relative
 from reeval_pipeline.traces.model import Edit, Message, Prompt, Step, ToolCall, Trace
 
@@ -76,18 +77,9 @@ class Window:
 
     @cached_property
     def accesses(self) -> list[tuple[str, str]]:
-        """Each distinct path with `read`, `write` or `edit`. A refused or failed call is no access."""
-        found: list[tuple[str, str]] = []
-        for call in self.tool_calls:
-            if call.edits:
-                found += [
-                    (e.path, "write" if call.kind == "write" or e.status == "added" else "edit") for e in call.edits
-                ]
-            elif call.ok is not False and call.kind in ("read", "write", "edit") and call.subject:
-                found.append((call.subject, call.kind))
-            elif call.ok is not False and call.name == "Grep" and isinstance(path := call.input.get("path"), str):
-                found.append((path, "read"))
-        return [(self.path(path), op) for path, op in dict.fromkeys(found)]
+        """Each distinct path with `read`, `write` or `edit`."""
+        found = dict.fromkeys(access for call in self.tool_calls for access in accesses(call))
+        return [(self.path(path), op) for path, op in found]
 
     @cached_property
     def turns(self) -> list[Turn]:
@@ -121,5 +113,10 @@ class Window:
                 statuses[edit.path] = edit.status
         return dict(sorted(statuses.items()))
 
+    @cached_property
+    def root(self) -> str | None:
+        """Where the agent worked. A log that does not say is taken to be of the project."""
+        return self.trace.cwd or (str(self.project) if self.project else None)
+
     def path(self, recorded: str) -> str:
-        return relative(recorded, self.trace.cwd)
+        return relative(recorded, self.root)

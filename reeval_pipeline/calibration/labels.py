@@ -14,6 +14,7 @@ from reeval_pipeline.config.fields import FilePath
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.records.evals import ArtifactType, Plan
 from reeval_pipeline.text import shown, some
+from reeval_pipeline.traces.files import file_of
 
 Expected = Literal["pass", "fail", "needs-review"]
 
@@ -74,9 +75,15 @@ class Labels:
         for key, labels in self.by_trace.items():
             if key not in keys:
                 position, label = next(iter(labels.items()))
-                fix = "add it to the traces" if label.trace.exists() else "paths start at the labels file's folder"
+                fix = (
+                    "add it to the traces"
+                    if file_of(label.trace).exists()
+                    else "paths start at the labels file's folder"
+                )
                 problem = (
-                    "is outside the corpus" if label.trace.exists() else "does not exist, so is outside the corpus"
+                    "is outside the corpus"
+                    if file_of(label.trace).exists()
+                    else "does not exist, so is outside the corpus"
                 )
                 raise self._refusal(position, f"the trace {shown(label.trace)} {problem}; {fix}", "trace")
 

@@ -54,7 +54,7 @@ def _root(
 @app.command()
 @with_groups
 def run(traces: TraceFlags, config: ConfigFlags, judge: JudgeFlags, record: RecordFlags, output: OutputFlags) -> None:
-    """Grade traces against the evals of their rules and of the config."""
+    """Grade traces against their evals."""
     from reeval_pipeline.cli import grading
 
     raise Exit(grading.run(traces, config, judge, record, output))
@@ -70,7 +70,7 @@ def calibrate(
     output: OutputFlags,
     sweep: Annotated[bool, Option("--sweep", help="Also score the runs at every setting of the grid.")] = False,
 ) -> None:
-    """Grade traces, and count where the verdicts disagree with the labels."""
+    """Measure the verdicts against labels."""
     from reeval_pipeline.cli import grading
 
     raise Exit(grading.calibrate(traces, config, judge, labels, output, sweep))
@@ -92,7 +92,7 @@ def materialize(
     report_only: Annotated[bool, Option("--report-only", help="Do not exit 1 for failed or review verdicts.")] = False,
     sweep: Annotated[bool, Option("--sweep", hidden=True)] = False,
 ) -> None:
-    """Materialise the six assets through Dagster, and print the reports."""
+    """Materialise the six assets through Dagster."""
     from reeval_pipeline.cli import orchestrating
 
     raise Exit(orchestrating.materialize(traces, config, judge, labels, record, output, select or [], report_only))
@@ -128,11 +128,20 @@ def list_(traces: TraceFlags, config: ConfigFlags, output: OutputFlags) -> None:
 
 
 @app.command()
+@with_groups
+def doctor(config: ConfigFlags, judge: JudgeFlags) -> None:
+    """Check the set-up, without calling a model."""
+    from reeval_pipeline.cli.doctor import doctor
+
+    raise Exit(doctor(config, judge))
+
+
+@app.command()
 def init(
     traces: Annotated[list[Path] | None, Argument(help="Files or folders. Default: this project's history.")] = None,
     model: Annotated[str | None, Option(metavar="PROVIDER/MODEL", help="The judge.")] = None,
 ) -> None:
-    """Write a first config, and count what it would grade."""
+    """Write a first config."""
     from reeval_pipeline.cli import project
 
     project.init(traces or [], model)
@@ -147,7 +156,7 @@ def capture(
     out: Annotated[Path | None, Option("-o", "--out", help="Where to write the manifest.")] = None,
     format: Annotated[Format, Option("-f", "--format", metavar="FORMAT", help="pretty or json.")] = Format.pretty,
 ) -> None:
-    """Record the hashes of a project's artifacts, from a SessionStart hook."""
+    """Record a session's artifacts, from a hook."""
     from reeval_pipeline.cli import project as commands
 
     commands.capture(config, project, session_id, out, format)

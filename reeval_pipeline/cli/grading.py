@@ -64,7 +64,7 @@ def calibrate(
             raise UsageError(
                 "there is no labels file: write labels.yaml, or name one with --labels or calibrate.labels"
             )
-        selection = select(selector(traces), config, store, gone_traces(store, labels.by_trace))
+        selection = select(selector(traces), config, store, gone_traces(store, config, labels.by_trace))
         keys = set(selection.keys)
         labels.require_corpus(keys)
         check_labels(labels, selection, config, store)

@@ -2,5 +2,9 @@
 
 from reeval_pipeline.config.load import find_config, load_config
 from reeval_pipeline.defs.build import build_definitions
+from reeval_pipeline.graders.registry import Graders
+from reeval_pipeline.stages.planning import config_plans
 
-defs = build_definitions(load_config(find_config()))
+config = load_config(find_config())
+config_plans(config, Graders(config))
+defs = build_definitions(config)

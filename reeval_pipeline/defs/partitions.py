@@ -1,6 +1,5 @@
 """One partition for each trace."""
 
-import os
 from collections.abc import Sequence
 
 import dagster as dg
@@ -8,6 +7,7 @@ import dagster as dg
 from reeval_pipeline.defs.internals import TracePartitions
 from reeval_pipeline.records.rows import Source
 from reeval_pipeline.store.store import Store
+from reeval_pipeline.traces.files import file_of
 
 NAME = "traces"
 PARTITIONS = TracePartitions(name=NAME)
@@ -29,6 +29,6 @@ def register(sources: Sequence[Source], store: Store, instance: dg.DagsterInstan
 
 def _changed_at(source: Source) -> float:
     try:
-        return os.path.getmtime(source.path)  # noqa: PTH204
+        return file_of(source.path).stat().st_mtime
     except OSError:
         return 0

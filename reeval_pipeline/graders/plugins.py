@@ -4,7 +4,7 @@ import hashlib
 import importlib.util
 import pkgutil
 import sys
-from collections.abc import Iterator
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -35,8 +35,9 @@ def load(specifier: str, base: Path) -> list[object]:
         raise UsageError(f"cannot load the plugin {specifier}: {type(error).__name__}: {error} ({hint})") from None
 
 
-def installed() -> Iterator[str]:
-    return (entry.value for entry in entry_points(group=ENTRY_POINTS))
+@cache
+def installed(_search_path: tuple[str, ...]) -> list[str]:
+    return [entry.value for entry in entry_points(group=ENTRY_POINTS)]
 
 
 def _from_file(path: Path) -> ModuleType:

@@ -1,6 +1,7 @@
 """The graders by name, and an eval made ready to run."""
 
 import inspect
+import sys
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ from reeval_pipeline.graders.messages import JsonOutput, RegexMatch
 from reeval_pipeline.graders.tools import FileAccess, SkillInvoked, ToolOrder, ToolUsage
 from reeval_pipeline.graders.when import When
 from reeval_pipeline.records.evals import Artifact, Eval
+from reeval_pipeline.traces import formats
 
 Options = TypeVar("Options", bound=BaseModel)
 
@@ -54,11 +56,13 @@ class Check:
 
 
 class Graders:
+    """The built-in graders and the plugins'. Making one also registers the plugins' trace formats."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._by_kind = {grader.kind: grader for grader in BUILT_IN}
         self.warnings: list[str] = []
-        for specifier in dict.fromkeys([*plugins.installed(), *config.settings.plugins]):
+        for specifier in dict.fromkeys([*plugins.installed(tuple(sys.path)), *config.settings.plugins]):
             self._add(specifier)
 
     def build(self, declared: Eval, artifact: Artifact) -> Check:
@@ -82,8 +86,11 @@ class Graders:
         members = plugins.load(specifier, self._config.base)
         classes = [each for each in members if inspect.isclass(each) and issubclass(each, Grader)]
         graders = [each for each in classes if not inspect.isabstract(each) and each not in BUILT_IN]
-        if not graders:
-            self.warnings.append(f"the plugin {specifier} holds no grader")
+        readers = [each for each in members if isinstance(each, formats.Format)]
+        for reader in readers:
+            formats.register(reader)
+        if not (graders or readers):
+            self.warnings.append(f"the plugin {specifier} holds no grader and no trace format")
         for grader in graders:
             kind = getattr(grader, "kind", None)
             if not kind or kind in ASKED:

@@ -101,7 +101,7 @@ class FileAccess(Grader):
     def grade(self, window: Window) -> Iterator[str]:
         require(window, "tool calls")
         paths = dict.fromkeys(path for path, op in window.accesses if self.op in (None, op))
-        found = [path for path in paths if matches(self.path, path, window.trace.cwd)]
+        found = [path for path in paths if matches(self.path, path, window.root)]
         verb = {None: "accessed", "read": "read", "write": "written", "edit": "edited"}[self.op]
         if found and self.expect == "not-accessed":
             yield f"{self.path} should not be {verb}, but was: {some(found)}"

@@ -31,7 +31,7 @@ class When(Closed):
             require(window, needs)
             return Skip(f"trigger not met ({name}): {why}")
 
-        root = window.trace.cwd
+        root = window.root
         if self.file_access and not any(matches(self.file_access, path, root) for path, _ in window.accesses):
             raise unmet("tool calls", f'no file matching "{self.file_access}" was accessed')
         if self.tool_used and self.tool_used not in window.calls_by_tool:

@@ -117,7 +117,9 @@ class _Builder:
             given = self._clipped(number, msgspec.json.encode(call.input).decode(), "tool input clipped")
         line = f"tool {call.name}: {given} → {_RESULTS[call.ok]}"
         # A successful edit's output only repeats the diff.
-        output = "" if call.edits else self._clipped(number, call.output, "tool output clipped")
+        output = (
+            "" if call.edits and call.kind != "shell" else self._clipped(number, call.output, "tool output clipped")
+        )
         return f"{line}\n{output}" if output else line
 
     def _clipped(self, number: int, text: str, what: str) -> str:

@@ -117,9 +117,9 @@ class Local(DecisionModel):
                 return [self._score(run(prompt, decoder_input_ids=start).logits) for prompt in prompts]
             # The state comes first, so its keys and values are computed once for all the questions.
             shared = len(os.path.commonprefix(prompts)) - 1  # noqa: RUF071
-            past = run(prompts[0][:shared], use_cache=True, logits_to_keep=1).past_key_values
+            past = run(prompts[0][:shared], use_cache=True, logits_to_keep=1).cache
             return [
-                self._score(run(prompt[shared:], past_key_values=copy.deepcopy(past), logits_to_keep=1).logits)
+                self._score(run(prompt[shared:], cache=copy.deepcopy(past), logits_to_keep=1).logits)
                 for prompt in prompts
             ]
 

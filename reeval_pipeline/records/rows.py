@@ -26,6 +26,7 @@ class StoredTrace(Row):
     empty: str | None = None
     """Why there is nothing to grade."""
     format: str | None = None
+    agent: str | None = None
     session_id: str | None = None
     cwd: str | None = None
     model: str | None = None

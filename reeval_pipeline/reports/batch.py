@@ -80,11 +80,11 @@ class Batch:
         return self._grouped(lambda one: f"{one.artifact_type}:{one.artifact_name}")
 
     def by_agent(self) -> dict[tuple[str, str], list[Graded]]:
-        """The traces of each format and model."""
+        """The traces of each agent and model."""
         groups = defaultdict(list)
         for each in self.graded:
             if each.verdicts and not each.trace.empty:
-                groups[each.trace.format or "unknown", each.trace.model or "unknown"].append(each)
+                groups[each.trace.agent or each.trace.format or "unknown", each.trace.model or "unknown"].append(each)
         return dict(sorted(groups.items()))
 
     def fails(self, verdict: Verdict) -> bool:

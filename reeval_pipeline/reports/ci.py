@@ -13,6 +13,7 @@ from reeval_pipeline.reports.blocks import plain
 from reeval_pipeline.reports.data import Json, dumps
 from reeval_pipeline.reports.run import reasons, votes
 from reeval_pipeline.text import shown
+from reeval_pipeline.traces.files import file_of
 
 TOOL = "reeval-pipeline"
 _LEVELS = {"error": "error", "warning": "warning", "notice": "note"}
@@ -33,7 +34,9 @@ class Problem:
 
     @property
     def file(self) -> str | None:
-        return (self.verdict and self.verdict.artifact) or (self.graded.trace.path if self.graded else None)
+        return (self.verdict and self.verdict.artifact) or (
+            str(file_of(self.graded.trace.path)) if self.graded else None
+        )
 
     @property
     def text(self) -> str:

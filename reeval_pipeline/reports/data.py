@@ -44,9 +44,8 @@ def batch_data(batch: Batch) -> Json:
             for key, group in batch.by_eval().items()
         ],
         "agents": [
-            {"source": format, "model": model, "traces": len(graded)}
-            | _summary([v for g in graded for v in g.verdicts])
-            for (format, model), graded in batch.by_agent().items()
+            {"agent": agent, "model": model, "traces": len(graded)} | _summary([v for g in graded for v in g.verdicts])
+            for (agent, model), graded in batch.by_agent().items()
         ],
         "summary": _summary(batch.verdicts) | {"traces": len(statuses)} | counted,
         **_present(budget=budget or None, history=batch.history),

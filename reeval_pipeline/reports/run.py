@@ -120,9 +120,9 @@ def _rates(batch: Batch) -> Table:
 
 def _agents(batch: Batch) -> Table:
     rows: list[list[str | int]] = []
-    for (format, model), graded in batch.by_agent().items():
+    for (agent, model), graded in batch.by_agent().items():
         tally = Tally.of(verdict for each in graded for verdict in each.verdicts)
-        rows.append([format, model, len(graded), percent(tally.rate), tally.passed, tally.fail, tally.needs_review])
+        rows.append([agent, model, len(graded), percent(tally.rate), tally.passed, tally.fail, tally.needs_review])
     return Table(["agent", "model", "traces", "rate", "pass", "fail", "review"], rows)
 
 

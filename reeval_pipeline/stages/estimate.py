@@ -13,12 +13,12 @@ from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.parts import Reading
 from reeval_pipeline.judging.pool import Ask, JudgePool
 from reeval_pipeline.providers.routing import Router
+from reeval_pipeline.providers.size import CHARS_PER_TOKEN
 from reeval_pipeline.records.evals import Question
 from reeval_pipeline.records.rows import JudgeInputs
 from reeval_pipeline.stages.asking import can_read_in_parts, is_over_limit, judge_for, own_runs
 from reeval_pipeline.stages.scope import Scope
 
-_CHARS_PER_TOKEN = 4
 _EVIDENCE_CHARS_PER_PART = 1000
 
 
@@ -108,4 +108,4 @@ class _Counter:
                 request = prompt.chat("", questions[start : start + size], self.settings.instructions, 0)
                 self.total.requests += 1
                 chars = state_chars + request.chars + len(str(request.schema))
-                self.total.estimated_tokens += chars // _CHARS_PER_TOKEN
+                self.total.estimated_tokens += chars // CHARS_PER_TOKEN

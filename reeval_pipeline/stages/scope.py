@@ -17,6 +17,7 @@ from reeval_pipeline.records.rows import Attempt, StoredTrace
 from reeval_pipeline.redaction import Redactor
 from reeval_pipeline.store.shelf import Kind, Shelf
 from reeval_pipeline.store.store import Store
+from reeval_pipeline.traces.files import file_of
 from reeval_pipeline.traces.model import Trace
 
 
@@ -50,7 +51,7 @@ class Scope:
         @cache
         def whole() -> Window:
             project = Path(attempt.project) if attempt.project else None
-            return changed(self.window(attempt.trace), file=attempt.trace.path, project=project)
+            return changed(self.window(attempt.trace), file=str(file_of(attempt.trace.path)), project=project)
 
         return cache(lambda artifact: window_for(artifact, whole()))
 

@@ -5,14 +5,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from reeval_pipeline.attempts.paths import normal
 from reeval_pipeline.config.fields import absolute
 from reeval_pipeline.config.load import Config
-from reeval_pipeline.errors import UsageError
+from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.records.rows import Source, StoredTrace
 from reeval_pipeline.store.store import Store
-from reeval_pipeline.text import shown, some
+from reeval_pipeline.text import plural, shown, some
 from reeval_pipeline.traces.discovery import Found, find_traces, newest
 from reeval_pipeline.traces.files import file_of
+from reeval_pipeline.traces.formats import read_trace
 from reeval_pipeline.traces.history import history, history_folders
 
 
@@ -44,6 +46,11 @@ class Selector:
                 where = "" if self.named else f" (traces, in {shown(config.file or '')})"
                 raise UsageError(f"{shown(place)}: no such file or folder{where}")
         found = find_traces(given) if given else Found(history(self._project(config)))
+        if repositories := config.settings.repositories:
+            kept = [path for path in found.paths if _may_belong(path, config)]
+            if others := len(found.paths) - len(kept):
+                found.warnings.append(f"left out {plural(others, 'trace')} not recorded in {some([*repositories])}")
+            found.paths = kept
         if self.narrows or not given:
             found.paths = newest(found.paths, self.newer_than, self.limit)
         if not found.paths and not gone:
@@ -75,19 +82,41 @@ def select(selector: Selector, config: Config, store: Store, gone: Sequence[Sour
     return Selection(list(sources.values()), found.warnings)
 
 
-def gone_traces(store: Store, keys: Collection[str] | None = None) -> list[Source]:
+def gone_traces(store: Store, config: Config, keys: Collection[str] | None = None) -> list[Source]:
     """The stored traces, of all or of some keys, whose files no longer exist."""
     stored = store.shelf(StoredTrace, None if keys is None else list(keys))
-    return [Source(each.key, each.path) for each in stored if each.blob and not os.path.lexists(file_of(each.path))]
+    return [
+        Source(each.key, each.path)
+        for each in stored
+        if each.blob and _belongs(each.cwd, config) and not os.path.lexists(file_of(each.path))
+    ]
 
 
 def select_with_stored(selector: Selector, config: Config, store: Store) -> Selection:
     """Also the stored traces whose files are gone: all of them, or those that lay in the places named."""
     named = selector.given(config) if selector.named else []
-    gone = [] if selector.narrows else gone_traces(store)
+    gone = [] if selector.narrows else gone_traces(store, config)
     kept = [source for source in gone if not named or any(_lay_in(source, place) for place in named)]
     return select(selector, config, store, kept)
 
 
 def _lay_in(source: Source, place: Path) -> bool:
     return Path(source.path) == place or file_of(source.path).is_relative_to(place)
+
+
+def _may_belong(path: Path, config: Config) -> bool:
+    """A trace that cannot be read stays in, to be reported."""
+    try:
+        return _belongs(read_trace(path, opening_only=True).cwd, config)
+    except TraceError:
+        return True
+
+
+def _belongs(cwd: str | None, config: Config) -> bool:
+    """Whether a recorded folder is in a named repository, on whichever machine, or under a named folder."""
+
+    def slashed(path: str) -> str:
+        return f"/{normal(path).strip('/').lower()}/"
+
+    wanted = config.settings.repositories
+    return not wanted or any(slashed(os.path.expanduser(name)) in slashed(cwd or "") for name in wanted)  # noqa: PTH111

@@ -39,6 +39,7 @@ def _read(source: Source, before: StoredTrace | None, scope: Scope) -> StoredTra
         blob=scope.keep(trace),
         empty=trace.why_empty,
         format=trace.format,
+        agent=trace.agent,
         session_id=trace.session_id,
         cwd=trace.cwd,
         model=trace.model,

@@ -15,7 +15,7 @@ from reeval_pipeline.graders.registry import Check
 from reeval_pipeline.judging.consensus import scored
 from reeval_pipeline.judging.parts import Reading
 from reeval_pipeline.judging.pool import Ask, JudgePool
-from reeval_pipeline.judging.state import size_line
+from reeval_pipeline.providers.size import size_line
 from reeval_pipeline.records.rows import Graded, JudgeInput, JudgeInputs
 from reeval_pipeline.records.runs import Run
 from reeval_pipeline.records.verdicts import Judged, Verdict

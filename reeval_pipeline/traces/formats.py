@@ -162,7 +162,7 @@ def _recognise(path: Path, formats: Sequence[Format]) -> Format:
     if foreign:
         raise ForeignFormat(f"not a trace in a format that we read ({known})")
     if records.warnings and not records.count:
-        raise TraceError(f"no line of the file is a JSON record in UTF-8; the formats that we read are {known}")
+        raise TraceError(f"no line of the file is a JSON record; the formats that we read are {known}")
     # An empty file, or one with only bookkeeping, is a Claude Code session in which nothing was said.
     return _BUILT_IN[0]
 

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -161,7 +161,12 @@ def unknown_types(counts: Counter[str]) -> list[str]:
 def _open(path: Path) -> BinaryIO:
     if path.suffix == ".zst":
         return io.BufferedReader(zstandard.open(path, "rb"), _BUFFER_BYTES)
-    return path.open("rb", buffering=_BUFFER_BYTES)
+    file = io.BufferedReader(io.FileIO(path), _BUFFER_BYTES)
+    # Windows PowerShell redirects a program's output as UTF-16.
+    if file.peek(2).startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        with file:
+            return io.BytesIO(file.read().decode("utf-16", "replace").encode())
+    return file
 
 
 def _parsed(entry: bytes | Raw) -> Any:

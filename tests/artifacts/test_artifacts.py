@@ -205,3 +205,14 @@ def test_staleness_by_file_time_and_then_by_manifest(project):
     assert rules_row(trace, "--manifest", manifest) == (True, "mismatch", 1)
     assert "not of b" in project.refusal("run", project.trace("b"), "--manifest", manifest)
     assert "name one trace" in project.refusal("run", "--manifest", manifest)
+
+
+def test_a_config_limits_a_teams_traces_to_its_repositories(project):
+    project.configure(repositories=["shop", "/srv/build"])
+    for name, cwd in enumerate(
+        ["/Users/a/shop/web", "C:\\work\\Shop", "/srv/build/7", "/home/b/workshop", "/home/b/diary"]
+    ):
+        project.trace(str(name), using(cwd=cwd))
+    report = project.json("run")
+    assert [each["file"][-7] for each in report["traces"]] == ["0", "1", "2"]
+    assert report["warnings"] == ["left out 2 traces not recorded in shop, /srv/build"]

@@ -45,8 +45,18 @@ def test_every_count_and_disagreement(project, corpus_of):
     report = project.json("calibrate")
     assert report["exitCode"] == 0
     assert report["counts"] == {
-        **{"labels": 8, "scored": 7, "agree": 3, "falsePass": 1, "falseFail": 1, "review": 1, "missedReview": 1},
-        **{"errored": 0, "skipped": 1, "agreement": 3 / 7, "reviewVolume": 3, "insufficient": 0},
+        "labels": 8,
+        "scored": 7,
+        "agree": 3,
+        "falsePass": 1,
+        "falseFail": 1,
+        "review": 1,
+        "missedReview": 1,
+        "errored": 0,
+        "skipped": 1,
+        "agreement": 3 / 7,
+        "reviewVolume": 3,
+        "insufficient": 0,
     }
     rows = [(row["kind"], row["note"]) for row in report["disagreements"]]
     assert rows == [("false-fail", "why 4"), ("false-pass", "why 3"), ("missed-review", "why 6"), ("review", "why 5")]

@@ -179,6 +179,29 @@ def test_a_glob_means_the_same_on_every_laptop(project, cwd, path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("cat a.txt 'b c.txt' | head -n 3", "read a.txt, read b c.txt"),
+        ("cd src && sed -n '1,9p' a.py 2>/dev/null; tail -c 5 ../b 2>&1", "read src/a.py, read b"),
+        ("rg -n -A 2 'cat x' docs", "read docs"),
+        (
+            "cat <<'EOF' > out.txt\ncat secret > elsewhere\nEOF\nsed -i '' s/a/b/ c; rm -rf d",
+            "write out.txt, edit c, edit d",
+        ),
+        ("echo 'cat a > b' && git commit -m \"rm c\"", ""),
+    ],
+)
+def test_plain_shell_commands_count_as_file_access(project, command, expected):
+    ops = ("read", "write", "edit")
+    evals = [{"grader": "file-access", "options": {"path": "*", "op": op, "expect": "not-accessed"}} for op in ops]
+    results = graded(project, *evals, session=Session().user("Go.").bash(command).bash("cat x", ok=False))[
+        "evalResults"
+    ]
+    found = [(op, each["findings"][0]["message"]) for op, each in zip(ops, results, strict=True) if "findings" in each]
+    assert ", ".join(f"{op} {path}" for op, text in found for path in text.split("was: ")[1].split(", ")) == expected
+
+
 PLUGIN = """
 from reeval_pipeline import Grader, Skip
 

@@ -29,7 +29,7 @@ def test_questions_that_share_a_state_share_a_request(project, standin):
     report = project.json("run", "--runs", 2)
     assert (report["turns"], report["requests"], server.stats["questions"]) == (20, 4, 20)
     text = max((body["messages"][1]["content"] for body in server.bodies), key=len)
-    assert text.index("Fix bug a.") < text.index("q0: Rule 0") < text.index("q7: Rule 7")
+    assert text.index("Fix bug a.") < text.index("q0: Rule") < text.index("q4: Rule")
 
 
 def test_calls_overlap_up_to_the_limit(project, standin):

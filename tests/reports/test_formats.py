@@ -62,8 +62,18 @@ def test_json_has_one_shape_and_goes_to_a_file_too(mixed):
     assert one.keys() == many.keys()
     assert json.loads((mixed.root / "out/report.json").read_text()) == many
     assert many["summary"] == {
-        **{"total": 4, "pass": 0, "fail": 2, "error": 0, "needsReview": 1, "skipped": 1, "passRate": 0},
-        **{"traces": 2, "tracesPassed": 0, "tracesFailed": 1, "tracesErrored": 1, "tracesSkipped": 0},
+        "total": 4,
+        "pass": 0,
+        "fail": 2,
+        "error": 0,
+        "needsReview": 1,
+        "skipped": 1,
+        "passRate": 0,
+        "traces": 2,
+        "tracesPassed": 0,
+        "tracesFailed": 1,
+        "tracesErrored": 1,
+        "tracesSkipped": 0,
     }
     assert many["evals"][0]["key"] == "project-rules:CLAUDE.md::judged"
 

@@ -36,7 +36,7 @@ def test_the_same_work_gives_the_same_steps(project, name):
 
 def test_every_file_of_the_corpus_gives_its_tool_calls(project, corpus):
     expected = facts(corpus, *OTHERS)
-    # Trimming gave five different calls of this sampler one id. Its facts count them once, and we count each.
+    # Trimming gave four different calls of this sampler one id. Its facts count them once, and we count each.
     expected["codex-rollout/record-shapes-0.146.jsonl"]["tool_calls_by_occurrence"] = {
         "[trimmed for fixture]": 2, "image_generation_call": 1, "shell": 2, "tool_search_call": 2, "web_search_call": 1,
     }  # fmt: skip
