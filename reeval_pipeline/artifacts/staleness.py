@@ -20,7 +20,7 @@ from reeval_pipeline.text import shown
 class Staleness:
     def __init__(self, settings: Settings) -> None:
         self._named, self._folder = settings.manifest, settings.capture.dir
-        self._changed_at = cache(lambda path: datetime.fromtimestamp(os.path.getmtime(path), UTC))  # noqa: PTH204
+        self._changed_at = cache(lambda path: datetime.fromtimestamp(os.path.getmtime(path), UTC))
         self._hash, self._is_folder = cache(file_hash), cache(os.path.isdir)
 
     def find(self, trace: StoredTrace, project: Path | None, warnings: list[str]) -> tuple[Path, Manifest] | None:
@@ -30,8 +30,8 @@ class Staleness:
             if trace.session_id and manifest.session_id != trace.session_id:
                 raise UsageError(f"{shown(self._named)} is of session {manifest.session_id}, not of {trace.session_id}")
             return self._named, manifest
-        stem, base = os.path.splitext(trace.path)[0], os.path.dirname(trace.path)  # noqa: PTH120, PTH122
-        folders = [os.path.join(folder, self._folder) for folder in (base, project) if folder]  # noqa: PTH118
+        stem, base = os.path.splitext(trace.path)[0], os.path.dirname(trace.path)
+        folders = [os.path.join(folder, self._folder) for folder in (base, project) if folder]
         name, refused = file_name(trace.session_id or ""), []
         candidates = [f"{stem}.manifest.json", *(f"{folder}/{name}" for folder in folders if self._is_folder(folder))]
         for path in map(Path, filter(os.path.exists, candidates)):

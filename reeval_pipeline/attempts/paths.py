@@ -11,6 +11,7 @@ _GLOB = re.compile(r"(?:\*\*/)+|/\*\*+$|\*\*+|\*|\?|[^*?/]+|/")
 _WILDCARDS = {"*": "[^/]*", "?": "[^/]"}
 
 
+@lru_cache(maxsize=4096)
 def normal(path: str) -> str:
     return posixpath.normpath(_WORKTREE.sub("", path.replace("\\", "/")) or ".")
 
@@ -30,6 +31,7 @@ def relative(path: str, root: str | None) -> str:
     return whole[len(prefix) :] if inside else whole
 
 
+@lru_cache(maxsize=16384)
 def matches(glob: str, path: str, root: str | None) -> bool:
     """Whether the end of `path`, as `relative` gave it, matches. The folders that hold the project never count."""
     pattern, path, root = _compiled(glob), path.lower(), normal(root or "/").lower()

@@ -166,6 +166,8 @@ def main() -> None:
     # Imports and parsing make many objects and few cycles, so frequent collections, and the last, only cost time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # httpx imports a command line of its own, with rich and pygments, unless it finds that missing.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         app(prog_name="reeval-pipeline")
     except (UsageError, OSError) as error:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count, islice, takewhile
 from math import ceil
 from typing import Self, TypeVar
@@ -85,6 +86,7 @@ class JudgePool:
         self._judges: dict[str, Judge] = {}
         self._caches: dict[Judge, VerdictCache] = {}
         self._prepared: set[Judge] = set()
+        self._question = lru_cache(1024)(lambda blob: store.blobs.get(blob, Question))
         self.spend = Spend()
         self._counting = threading.Lock()
         self._providers: dict[str, _Lane] = defaultdict(lambda: _Lane(settings.max_concurrent))
@@ -164,7 +166,7 @@ class JudgePool:
         with ExitStack() as held:
             held.enter_context(self._lanes[judge].admitted)
             if cache := self._caches.get(judge):
-                held.callback(cache.claim(trace_hash))
+                held.enter_context(cache.claim(trace_hash))
                 _fill(asks, cache.look_again(trace_hash))
             for ask in asks:
                 ask.over_budget = not self.budget.reserve(len(ask.missing))
@@ -176,7 +178,7 @@ class JudgePool:
     def _judge_state(self, asks: list[Ask], release: Callable[[], None]) -> None:
         try:
             state = self._store.blobs.read(asks[0].trace_hash)
-            questions = {ask: self._store.blobs.get(ask.plan_hash, Question) for ask in asks}
+            questions = {ask: self._question(ask.plan_hash) for ask in asks}
             judge, packs = asks[0].judge, list(self._packs(asks))
             slots = max(len(pack) for _, pack in packs)
             # Requests that start together would each pay to write the provider's cache.

@@ -44,7 +44,7 @@ class Planner:
     def _project(self, cwd: str | None) -> Project:
         if named := self._scope.settings.project:
             return Project(named, named)
-        is_here = cwd and Path(cwd).is_absolute() and os.path.isdir(cwd)  # noqa: PTH112
+        is_here = cwd and Path(cwd).is_absolute() and os.path.isdir(cwd)
         return Project(Path(cwd), repository_root(Path(cwd))) if cwd and is_here else Project()
 
     def _rules(self, project: Project) -> Resolved:
@@ -62,7 +62,7 @@ class Planner:
         if kind == "agent" and name in BUILT_IN_AGENTS:
             return Resolved(Coverage(name, kind, False, tried=(), note="a built-in agent"))
         places = self._library.places(kind, name, *project)
-        found = next((at for at, place in enumerate(places) if os.path.isfile(place.path)), None)  # noqa: PTH113
+        found = next((at for at, place in enumerate(places) if os.path.isfile(place.path)), None)
         tried = tuple(str(place.path) for place in (places if found is None else places[: found + 1]))
         if found is not None:
             blob, warnings = self._load(name, places[found])

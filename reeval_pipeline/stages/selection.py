@@ -119,4 +119,4 @@ def _belongs(cwd: str | None, config: Config) -> bool:
         return f"/{normal(path).strip('/').lower()}/"
 
     wanted = config.settings.repositories
-    return not wanted or any(slashed(os.path.expanduser(name)) in slashed(cwd or "") for name in wanted)  # noqa: PTH111
+    return not wanted or any(slashed(os.path.expanduser(name)) in slashed(cwd or "") for name in wanted)

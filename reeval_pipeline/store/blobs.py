@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-import tempfile
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,39 +15,43 @@ from reeval_pipeline.errors import TraceError
 Value = TypeVar("Value")
 
 
+class _Codecs(threading.local):
+    """Setting one up costs as much as using it, and they cannot be shared between threads."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(-1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
 class Blobs:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._codecs = str(folder), _Codecs()
 
     def put(self, value: object) -> str:
         data = msgspec.json.encode(value)
         name = hashlib.sha256(data).hexdigest()
         if name not in self:
-            path = self._path(name)
-            path.parent.mkdir(exist_ok=True)
-            handle, partial = tempfile.mkstemp(dir=path.parent, suffix=".part")
-            with os.fdopen(handle, "wb") as file:
-                file.write(zstandard.compress(data, 1))
-            Path(partial).replace(path)
+            partial = f"{self._folder}/{os.urandom(8).hex()}.part"
+            with open(partial, "wb") as file:
+                file.write(self._codecs.compress(data))
+            os.replace(partial, self._path(name))
         return name
 
     def get(self, name: str, kind: type[Value]) -> Value:
         return msgspec.json.decode(self.read(name), type=kind)
 
     def read(self, name: str) -> bytes:
-        path = self._path(name)
-        try:
-            data = zstandard.decompress(path.read_bytes())
-        except (FileNotFoundError, zstandard.ZstdError):
-            data = b""
+        data = b""
+        with suppress(FileNotFoundError, zstandard.ZstdError), open(self._path(name), "rb") as file:
+            data = self._codecs.decompress(file.read())
         if hashlib.sha256(data).hexdigest() != name:
             # Once it is gone, the stage that wrote it sees that and writes it again.
-            path.unlink(missing_ok=True)
+            Path(self._path(name)).unlink(missing_ok=True)
             raise TraceError(f"the stored blob {name[:12]} is missing or damaged; run again to rebuild it")
         return data
 
     def __contains__(self, name: str) -> bool:
-        return self._path(name).exists()
+        return os.access(self._path(name), os.F_OK)
 
-    def _path(self, name: str) -> Path:
-        return self._folder.joinpath(name[0], f"{name}.json.zst")
+    def _path(self, name: str) -> str:
+        return f"{self._folder}/{name}.json.zst"

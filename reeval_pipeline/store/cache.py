@@ -3,16 +3,16 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from filelock import FileLock
 
 from reeval_pipeline.records.runs import JudgeKey, Run
 from reeval_pipeline.store.database import IN_LIST, Database
+from reeval_pipeline.store.lock import locked
 from reeval_pipeline.store.shelf import now
 from reeval_pipeline.store.tables import VERDICT_CACHE, CacheEntry
 
@@ -74,16 +74,6 @@ class VerdictCache:
         if entries:
             self._journal.append(entries, durable=True)
 
-    def claim(self, trace_hash: str) -> Callable[[], None]:
-        """Waits until nobody else is paying for this state, and returns the release. A claim dies with its process."""
-        path = self._locks / hashlib.sha256(repr((self._fields, trace_hash)).encode()).hexdigest()[:32]
-        lock = FileLock(path, thread_local=False)
-        # Any time limit tells filelock that waiting for another of this process's claims is meant.
-        lock.acquire(timeout=1e9, poll_interval=0.01)
-
-        def release() -> None:
-            with suppress(OSError):
-                path.unlink()
-            lock.release()
-
-        return release
+    def claim(self, trace_hash: str) -> AbstractContextManager[None]:
+        """Entering waits until nobody else is paying for this state."""
+        return locked(f"{self._locks}/{hashlib.sha256(repr((self._fields, trace_hash)).encode()).hexdigest()[:32]}")

@@ -7,9 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock
-
 from reeval_pipeline.store.journal import Journal, Line
+from reeval_pipeline.store.lock import locked
 from reeval_pipeline.store.tables import TABLES, Table
 
 if TYPE_CHECKING:
@@ -19,6 +18,8 @@ _LINES_PER_FOLD = 2000
 _OPTIONS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    # Connections are brief, and their queries too small to gain from starting threads.
+    "threads": 1,
     # So that an older DuckDB shell can open the file.
     "storage_compatibility_version": "v1.2.0",
 }
@@ -32,7 +33,7 @@ class Database:
         self.journals = {table: Journal(home / "journal" / f"{table.name}.jsonl") for table in TABLES}
         self.folded: dict[str, int] = {}
         """How far into each journal the last connection had read."""
-        self._lock = FileLock(home / "locks" / "store.duckdb.lock")
+        self._lock = str(home / "locks" / "store.duckdb")
         self._in_memory: Connection | None = None
 
     def select(self, table: Table, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
@@ -48,7 +49,7 @@ class Database:
         The lock is held from before the file is opened until it is closed: DuckDB 2.0 reads the header before
         it takes its own lock, and so loses a commit that lands in between.
         """
-        with self._lock, closing(self._open()) as connection:
+        with locked(self._lock), closing(self._open()) as connection:
             self._fold(connection)
             yield connection
 

@@ -245,7 +245,7 @@ def _content(results: list[_Result]) -> str:
 
 def _beside(path: Path, name: str) -> Path | None:
     file = inside(path.parent, name)
-    return file if file and os.path.isfile(file) else None  # noqa: PTH113
+    return file if file and os.path.isfile(file) else None
 
 
 @remembered

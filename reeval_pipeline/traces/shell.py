@@ -47,7 +47,12 @@ class Patched(NamedTuple):
     """The command does nothing else."""
 
 
+_NO_PATCH = Patched((), False)
+
+
 def patches_in(command: str, folder: str) -> Patched:
+    if _BEGIN not in command:
+        return _NO_PATCH
     edits, alone = list[Edit](), False
     before, begun, rest = command.partition(_BEGIN)
     while begun:

@@ -9,7 +9,7 @@ folder = Path(sys.argv[0]).parent
 if sys.argv[1:] == ["--version"]:
     print((folder / "version").read_text())
     sys.exit()
-call = {"flags": sys.argv[1:], "input": sys.stdin.read(), "cwd": str(Path.cwd()), "files": os.listdir()}  # noqa: PTH208
+call = {"flags": sys.argv[1:], "input": sys.stdin.read(), "cwd": str(Path.cwd()), "files": os.listdir()}
 call["variables"] = {name: value for name, value in os.environ.items() if name.startswith("CLAUDE")}
 with (folder / "calls").open("a") as log:
     print(json.dumps(call), file=log)

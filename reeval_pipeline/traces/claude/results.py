@@ -10,7 +10,8 @@ from reeval_pipeline.traces.model import ToolCall
 def answer(call: ToolCall, result: Block, detail: Detail) -> None:
     tools.answer(call, tools.text_of(result.content), not result.is_error)
     for edit in call.edits:
-        edit.patch = _recorded_hunks(detail.structured_patch) or edit.patch
+        if detail.structured_patch:
+            edit.patch = _recorded_hunks(detail.structured_patch) or edit.patch
         if detail.type == "update":
             edit.status = "modified"
 

@@ -1,6 +1,7 @@
 """The files beside a session that hold its subagents' transcripts."""
 
 import json
+import os
 import re
 from collections import defaultdict
 from functools import lru_cache
@@ -29,9 +30,8 @@ def sidecars(session: Path) -> list[Path]:
         ids.add(re.sub(r"[^\w-]", "", _first_record(session).session or session.stem))
     beside = _beside(folder, folder.stat().st_mtime_ns)
     found = [path for name in ids for path in beside.get(name, [])]
-    for nested in (folder / name / "subagents" for name in ids):
-        if nested.is_dir():
-            found += nested.rglob("agent-*.jsonl")
+    for nested in filter(os.path.isdir, (f"{folder}/{name}/subagents" for name in ids)):
+        found += Path(nested).rglob("agent-*.jsonl")
     return sorted(found)
 
 

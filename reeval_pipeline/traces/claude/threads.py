@@ -15,10 +15,10 @@ class Thread:
     _response: object = None
     _said: Message | None = None
 
-    def add(self, steps: list[Step]) -> None:
-        if steps and isinstance(steps[-1], Prompt):
+    def add(self, step: Prompt | Note) -> None:
+        if isinstance(step, Prompt):
             self.end_turn()
-        self.steps += steps
+        self.steps.append(step)
 
     def begin_response(self, response: object) -> None:
         if response != self._response:
@@ -26,13 +26,13 @@ class Thread:
                 self._said.final = False
             self._response, self._said = response, None
 
-    def say(self, text: str) -> list[Message]:
+    def say(self, text: str) -> None:
         """A response's text blocks make one message, which is final until another response begins."""
-        if self._said:
-            self._said.text += f"\n\n{text.strip()}"
-            return []
-        self._said = Message(text.strip(), final=True)
-        return [self._said]
+        if (text := text.strip()) and self._said:
+            self._said.text += f"\n\n{text}"
+        elif text:
+            self._said = Message(text, final=True)
+            self.steps.append(self._said)
 
     def ends_with(self, text: str) -> bool:
         return bool(self._said and self._said.text.endswith(text))
@@ -40,13 +40,10 @@ class Thread:
     def end_turn(self) -> None:
         self._response = self._said = None
 
-    def demote_command(self) -> bool:
+    def demote_command(self) -> None:
         """The client answered the last command itself, so that command asked nothing of the agent."""
-        last = self.steps[-1] if self.steps else None
-        if not (isinstance(last, Prompt) and last.command):
-            return False
-        self.steps[-1] = Note(last.text, "client command")
-        return True
+        if self.steps and isinstance(last := self.steps[-1], Prompt) and last.command:
+            self.steps[-1] = Note(last.text, "client command")
 
 
 @dataclass
@@ -67,11 +64,11 @@ def weave(trace: Trace, main: Thread, threads: list[Thread], spawns: dict[str | 
         if thread.id:
             kind = (call and call.subject) or thread.type or "general-purpose"
             trace.subagents[thread.id] = Subagent(str(kind), call.agent if call else None)
+            for step in thread.steps:
+                step.agent, step.rewound = thread.id, bool(call and call.rewound)
         for step in thread.steps:
-            step.agent = thread.id
-            step.rewound = step.rewound or bool(call and call.rewound)
             trace.steps.append(step)
-            if isinstance(step, ToolCall):
+            if started_by and isinstance(step, ToolCall):
                 for child in started_by.pop(id(step), ()):
                     if child.id not in trace.subagents:
                         emit(child, step)

@@ -35,7 +35,7 @@ class Usage(Struct, gc=False):
 class Body(Struct, gc=False):
     id: str | None = None
     model: str | None = None
-    content: str | list[Block | str] | None = None
+    content: str | list[Block] | None = None
     usage: Usage | None = None
 
 
@@ -88,5 +88,5 @@ DECODER = msgspec.json.Decoder(Record)
 
 
 def blocks(body: Body) -> list[Block]:
-    content = [body.content] if isinstance(body.content, str) else body.content or []
-    return [Block("text", block) if isinstance(block, str) else block for block in content]
+    content = body.content
+    return [Block("text", content)] if isinstance(content, str) else content or []
