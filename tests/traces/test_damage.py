@@ -27,8 +27,20 @@ def show(project, content):
         b"".join(LINES).replace(b'"version"', b'"cost": NaN, "version"'),
         b"".join(LINES).replace(b'"input_tokens": 10', b'"input_tokens": 10.0').replace(b": 5}", b': "5"}'),
         b"".join(LINES).replace(b"\n", b",\n"),
+        b"".join(LINES).decode().encode("utf-16"),
     ],
-    ids=["bom", "crlf", "blank lines", "no last newline", "nuls", "invalid utf-8", "nan", "numbers", "commas"],
+    ids=[
+        "bom",
+        "crlf",
+        "blank lines",
+        "no last newline",
+        "nuls",
+        "invalid utf-8",
+        "nan",
+        "numbers",
+        "commas",
+        "utf-16",
+    ],
 )
 def test_harmless_differences_change_nothing(project, content):
     assert show(project, content) == show(project, b"".join(LINES))
