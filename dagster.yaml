@@ -2,6 +2,10 @@
 telemetry:
   enabled: false
 
+# No sign-up dialog.
+nux:
+  enabled: false
+
 # Stock storage, with events written in batches.
 instance_class:
   module: reeval_pipeline.defs.internals

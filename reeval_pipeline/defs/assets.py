@@ -35,9 +35,9 @@ NO_LABELS = {"note": "There are no labels. Write labels.yaml, or set calibrate.l
 # Ranged runs rest on this one beta parameter, and the Dagster version is pinned.
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 per_trace = partial(
-    dg.asset, partitions_def=PARTITIONS, backfill_policy=dg.BackfillPolicy.single_run(), group_name="per_trace"
+    dg.asset, partitions_def=PARTITIONS, backfill_policy=dg.BackfillPolicy.single_run(), group_name="evaluation"
 )
-per_corpus = partial(dg.asset, group_name="calibration", kinds={"duckdb"})
+per_corpus = partial(dg.asset, group_name="evaluation", kinds={"duckdb"})
 
 
 @per_trace(code_version="1", kinds={"json"})

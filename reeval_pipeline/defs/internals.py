@@ -110,6 +110,7 @@ class BatchingInstance(dg.DagsterInstance):
 INSTANCE_SETTINGS = {
     "instance_class": {"module": __name__, "class": BatchingInstance.__name__},
     "telemetry": {"enabled": False},
+    "nux": {"enabled": False},
 }
 
 
