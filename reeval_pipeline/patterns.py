@@ -9,12 +9,16 @@ import re
 import select
 import subprocess
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any, TypeVar
 
 import regress
 
 from reeval_pipeline.errors import EvalError
+
+Found = TypeVar("Found")
 
 LIMIT_SECONDS = 5.0
 # A search whose worst case is under this many steps stays in this process.
@@ -34,15 +38,28 @@ class Pattern:
 
     def first(self, texts: Sequence[str]) -> int | None:
         """The position of the first text that holds a match."""
+        return self._guarded(self._first, texts)
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Where each match that is not empty lies in the text's UTF-8."""
+        return self._guarded(self._spans, [text])
+
+    def _guarded(self, search: Callable[[Sequence[str]], Found], texts: Sequence[str]) -> Found:
         if max(map(len, texts), default=0) <= self._longest_safe_text:
-            return self._first(texts)
-        return _helper().search(self, texts)
+            return search(texts)
+        with _one_at_a_time:
+            found: Found = _helper().search(self, search.__name__, texts)
+        return found
 
     def _first(self, texts: Sequence[str]) -> int | None:
         for position, text in enumerate(texts):
             if (found := self._regex.find(text)) and not ("y" in self.flags and found.range().start):
                 return position
         return None
+
+    def _spans(self, texts: Sequence[str]) -> list[tuple[int, int]]:
+        ranges = (match.range() for match in self._regex.find_iter(texts[0]) or ())
+        return [(each.start, each.stop) for each in ranges if each.stop > each.start]
 
 
 def _longest_safe_text(source: str) -> float:
@@ -60,12 +77,12 @@ class _Helper:
         command = [sys.executable, "-P", "-m", __name__]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
-    def search(self, pattern: Pattern, texts: Sequence[str]) -> int | None:
+    def search(self, pattern: Pattern, method: str, texts: Sequence[str]) -> Any:
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies
         reply = b""
         try:
-            requests.write(json.dumps([pattern.source, pattern.flags, texts]).encode() + b"\n")
+            requests.write(json.dumps([pattern.source, pattern.flags, method, texts]).encode() + b"\n")
             requests.flush()
             reply = replies.readline() if select.select([replies], [], [], LIMIT_SECONDS)[0] else b""
         finally:
@@ -75,14 +92,13 @@ class _Helper:
                 self._process.communicate()
         if not reply:
             raise EvalError(f"the pattern /{pattern.source}/ ran for over {LIMIT_SECONDS:g} s; remove nested repeats")
-        position: int | None = json.loads(reply)
-        return position
+        return json.loads(reply)
 
 
-_helper = cache(_Helper)
+_helper, _one_at_a_time = cache(_Helper), threading.Lock()
 
 if __name__ == "__main__":
     compiled = cache(Pattern)
     for request in sys.stdin.buffer:
-        source, flags, texts = json.loads(request)
-        print(json.dumps(compiled(source, flags)._first(texts)), flush=True)
+        source, flags, method, texts = json.loads(request)
+        print(json.dumps(getattr(compiled(source, flags), method)(texts)), flush=True)

@@ -1,39 +1,60 @@
 """Masks secrets in everything that is sent to a model or written to a report."""
 
+import hashlib
+import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
 import re2
-import regress
+
+from reeval_pipeline.errors import EvalError, UsageError
+from reeval_pipeline.patterns import Pattern
 
 _SECRET_WORD = r"(?:key|token|secret|password|passwd|passphrase|credentials?|authorization)"
-_CREDENTIAL = r"(?:(?:api|access|secret|private)[_-]?key|(?:auth|access|refresh|session|api)[_-]?token|secret|pass(?:word|wd|phrase))"  # noqa: E501
-_SECRET_NAME = rf"(?i:aws_\w+|(?:[\w.-]*[_.-])?{_SECRET_WORD}|[\w.-]*{_CREDENTIAL})"
-_START = r"(?:^|[^\w.-])-{0,2}"
+_CREDENTIAL = (
+    r"(?i:[\w.-]*(?:(?:api|access|secret|private)[_-]?key|(?:auth|access|refresh|session|api)token|\w[_.-]token"
+    r"|secret|pass(?:word|wd|phrase)))"
+)
+# A constant's name may go on after the telling word, as SECRET_KEY_BASE does.
+_CONSTANT = r"[A-Z0-9_]*(?:SECRET|PASSWORD|API_KEY|_TOKEN)_[A-Z0-9_]+|[A-Z0-9_]+_(?:PASS|PWD)"
+_SECRET_NAME = rf"(?:(?i:aws_\w+|(?:[\w.-]*[_.-])?{_SECRET_WORD})|{_CREDENTIAL}|{_CONSTANT})"
+_START = r"(?:^|[^\w.-]|\\n)-{0,2}"
+_BARE = r"""[^\s"'\\]"""
 _QUOTED = r"""\\"[^"\n]+\\"|"(?:[^"\\\n]|\\.)+"|'[^'\n]+'"""
 
 # A rule's groups stay, and what lies after the first and before any second is masked. Rules run in this order.
 _RULES = [
     # A key whose end line was cut off is masked as far as it looks like one.
     ("private-key", r"()-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?-----END [A-Z ]*-----|(?:[\s\d→\\]*[\w+/=]{16,})+)"),  # noqa: E501
-    ("api-key", r"(^|[^\w-]|\\n)(?:[sprk]k-[\w-]{16,}|[sr]k_(?:live|test)_\w{16,}|(?:hf|npm)_[A-Za-z0-9]{30,}|glpat-[\w-]{20,})"),  # noqa: E501
+    ("api-key", r"((?m:^)-?|[^\w-]|\\[nt])(?:[sprk]k-[\w-]{16,}|[sr]k_(?:live|test)_\w{16,}|(?:hf|npm)_[A-Za-z0-9]{30,}|glpat-[\w-]{20,})"),  # noqa: E501
     ("aws-access-key-id", r"()(?:AKIA|ASIA|AROA|AIDA)[A-Z0-9]{16}\b"),
     ("github-token", r"()(?:gh[pousr]|github_pat)_\w{20,}"),
     ("slack-token", r"()xox[abeoprs]-[\w-]{10,}"),
     ("google-api-key", r"()AIza[\w-]{35}"),
     ("jwt", r"()eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"),
     ("auth-token", r"(\b(?:[Bb]earer|Basic|Token) +)[\w.~+/-]{12,}=*"),
-    ("url-password", r"(://[^\s/:@\[]*:)[^\s/@]+(@)"),
+    ("auth-token", rf"(?i)(\bauthorization: *(?:bearer|basic|token|apikey|digest) +){_BARE}{{6,}}"),
+    ("cookie", r"""(?i)(\bcookie: *)[\w.-]+=[^\n"'\\]+"""),
+    ("url-password", r"""(://[^\s/:@\[]*:)[^\s/"']+(@)"""),
     ("secret-value", rf"""(["']{_SECRET_NAME}\\?["'] *: *)(?:{_QUOTED})"""),
-    ("secret-value", rf"""((?:{_START}|\\n){_SECRET_NAME}=)(?:{_QUOTED}|[^\s"'&;=]+)"""),
+    ("secret-value", rf"""({_START}{_SECRET_NAME}=)(?:{_QUOTED}|[^\s"'&;=]+)"""),
     # With spaces around `=`, or after a bare `name:`, code and prose look alike: only a credential's name counts.
-    ("secret-value", rf"({_START}(?i:[\w.-]*{_CREDENTIAL}|[\w.-]+[_.-]token) *[=:] *)(?:{_QUOTED})"),
-    ("secret-value", rf"(?m)((?:{_START}|\\n)(?i:[\w.-]*{_CREDENTIAL}|[\w.-]+[_.-]token) *[=:] +)[\w+/=!@#$%^&*.-]{{8,}}( *\r?$|\\[nr]|\"| +#)"),  # noqa: E501
+    ("secret-value", rf"({_START}(?:{_CREDENTIAL}|{_CONSTANT}) *[=:] *)(?:{_QUOTED})"),
+    ("secret-value", rf"""(?m)({_START}(?:{_CREDENTIAL}|{_CONSTANT})(?: += +|: *)){_BARE}{{8,}}( *\r?$|\\[nr"]|["']| +#)"""),  # noqa: E501
+    ("secret-value", rf"((?:\s--(?:token|{_CREDENTIAL})|\baws_(?:secret_access_key|session_token)) +)(?:{_QUOTED}|[^\s\"'\\<$-]{_BARE}*)"),  # noqa: E501
+    ("secret-value", rf"""(\bcurl\b[^\n|;&]*? (?:-u *|--user[ =])["']?[^\s:]+:){_BARE}+"""),
+    ("secret-value", rf"(\bmysql\w*\b[^\n|;&]*? -p)(?:{_QUOTED}|{_BARE}+)"),
 ]  # fmt: skip
-# Prose and code that the rules would take for a secret: "Basic configuration", sorted(rows, key=len).
-_ORDINARY = re.compile(rb"(?:Basic|Token) +[a-z]+\.?|\Wkey=(?:lambda|[a-z_.]+[),]\W*)")
+# Prose and code that the rules would take for a secret: "Basic configuration", key=len), api_key: Optional[str].
+_ORDINARY = re.compile(
+    rb"(?:Basic|Token) +[a-z]+\.?|\Wkey=(?:lambda|[a-z_.]+[),]\W*)|[^=:]*(?: = |: )[A-Za-z_.]+[(\[].*[(\[)\],\"']\s*"
+)
+SECRET_VARIABLE = re.compile(r"(?i)(?:key|token|secret|password)$")
+# Masking a shorter value would damage ordinary words.
+_SHORTEST_KNOWN = 12
 _MASK = b"[redacted:"
 
 
@@ -48,13 +69,17 @@ def _compiled() -> tuple[Any, list[tuple[bytes, Any]]]:
 
 
 class Redactor:
-    """The built-in rules, then the user's own ECMAScript patterns."""
+    """This machine's own secrets, then the built-in rules, then the user's ECMAScript patterns."""
 
-    def __init__(self, patterns: Sequence[str] = ()) -> None:
-        self.identity = repr((_RULES, patterns))
-        self._own = [regress.Regex(pattern) for pattern in patterns]
+    def __init__(self, patterns: Sequence[str] = (), known: Iterable[str] = ()) -> None:
+        values = {*known, *(value for name, value in os.environ.items() if SECRET_VARIABLE.search(name))}
+        self._known = sorted(value for value in values if len(value) >= _SHORTEST_KNOWN and value[0] not in "/~")[::-1]
+        self._own = [Pattern(pattern) for pattern in patterns]
+        self.identity = hashlib.sha256(repr((_RULES, _ORDINARY.pattern, patterns, self._known)).encode()).hexdigest()
 
     def __call__(self, text: str) -> str:
+        for value in self._known:
+            text = text.replace(value, "[redacted:known-secret]")
         matching, rules = _compiled()
         data = text.encode(errors="replace")
         hits = matching.Match(data)
@@ -65,6 +90,17 @@ class Redactor:
         for pattern in self._own:
             data = _mask_own(data, pattern)
         return data.decode()
+
+    def json(self, value: object) -> str:
+        """Each string as it is, since an escape could hide where a secret starts. Then the whole, for its names."""
+        return self(json.dumps(self._inside(value), ensure_ascii=False, separators=(",", ":")))
+
+    def _inside(self, value: object) -> object:
+        if isinstance(value, dict):
+            return {key: self._inside(each) for key, each in value.items()}
+        return (
+            list(map(self._inside, value)) if isinstance(value, list) else self(value) if type(value) is str else value
+        )
 
 
 def _mask(data: bytes, label: bytes, rule: Any) -> bytes:
@@ -80,11 +116,14 @@ def _mask(data: bytes, label: bytes, rule: Any) -> bytes:
     return bytes(rule.sub(replacement, data))
 
 
-def _mask_own(data: bytes, pattern: regress.Regex) -> bytes:
-    kept, start = [], 0
-    for match in pattern.find_iter(data.decode()) or ():
-        span = match.range()
-        if span.stop > span.start:
-            kept.append(data[start : span.start])
-            start = span.stop
-    return b"[redacted]".join([*kept, data[start:]])
+def _mask_own(data: bytes, pattern: Pattern) -> bytes:
+    try:
+        spans = pattern.spans(data.decode())
+    except EvalError as error:
+        # Nothing can be sent or shown without it.
+        raise UsageError(f"judge.redact: {error}") from None
+    kept, end = [], 0
+    for start, stop in spans:
+        kept.append(data[end:start])
+        end = stop
+    return b"[redacted]".join([*kept, data[end:]])

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from reeval_pipeline.config.document import Document
+from reeval_pipeline.config.document import Document, snake
 from reeval_pipeline.config.evals import declared_evals
 from reeval_pipeline.errors import UsageError, suggest
 from reeval_pipeline.records.evals import Artifact, Eval, Plan
@@ -63,9 +63,10 @@ def _evals(document: Document, artifact: Artifact) -> tuple[Eval, ...]:
     metadata = front.get("metadata") or {}
     if not isinstance(metadata, dict):
         raise UsageError(f"{document.place(['metadata'])}: metadata should be a mapping, with evals under it")
+    metadata = {snake(key).replace("_", "-"): value for key, value in metadata.items()}
     for key in metadata:
-        if re.match(r"(?i)evals?([-_]|$)", key) and key not in ("evals", "eval-skip", "eval-provenance"):
-            hint = suggest(key.lower(), ["evals", "eval-skip"])
+        if re.match(r"evals?(-|$)", key) and key not in ("evals", "eval-skip", "eval-provenance"):
+            hint = suggest(key, ["evals", "eval-skip"])
             raise UsageError(f"{document.place(['metadata', key])}: unknown key metadata.{key}; {hint}")
     if not isinstance(skip := metadata.get("eval-skip", False), bool):
         raise UsageError(f"{document.place(['metadata', 'eval-skip'])}: eval-skip should be true or false")

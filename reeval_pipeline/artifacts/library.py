@@ -24,6 +24,7 @@ class Place(NamedTuple):
     root: Path
     origin: Origin
     type: ArtifactType
+    project: Path | None = None
 
     @property
     def stays_inside(self) -> bool:
@@ -53,19 +54,17 @@ class Library:
             return [*from_plugins, *own] if plugin else [*own, *from_plugins]
         skills = [] if plugin else list(self._own("skill", projects, SKILL_FOLDERS, "skills", f"{name}/SKILL.md"))
         skills += self._in_plugins("skill", f"{name}/SKILL.md", plugin)
-        if kind == "skill":
-            return skills
         file = f"{reference.replace(':', '/')}.md"
         own = list(self._own("slash-command", projects, [COMMAND_FOLDER], "commands", file))
         if plugin:
-            return [*self._in_plugins("slash-command", f"{name}.md", plugin, "commands"), *own, *skills]
-        nested = [
-            place._replace(path=path)
-            for place in own
-            for path in sorted(place.path.parent.rglob("*.md"))
-            if path.name == file and path != place.path
-        ]
-        return [*own, *nested, *skills]
+            commands = [*self._in_plugins("slash-command", f"{name}.md", plugin, "commands"), *own]
+        else:
+            nested = ((place, path) for place in own for path in sorted(place.path.parent.rglob("*.md")))
+            commands = own + [at._replace(path=path) for at, path in nested if path.name == file and path != at.path]
+        # The skill tool can load a command too.
+        return (
+            [*skills, *(place._replace(type="skill") for place in commands)] if kind == "skill" else commands + skills
+        )
 
     def _own(
         self,
@@ -76,7 +75,7 @@ class Library:
         file: str,
     ) -> Iterator[Place]:
         for project, root in projects:
-            yield from (Place(project / folder / file, root, "project", kind) for folder in folders)
+            yield from (Place(project / folder / file, root, "project", kind, project) for folder in folders)
         yield Place(self.user / user_folder / file, self.user, "user", kind)
 
     def _in_plugins(self, kind: ArtifactType, file: str, *segments: str) -> list[Place]:

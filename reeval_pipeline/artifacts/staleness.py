@@ -78,7 +78,9 @@ def manifest_use(path: Path, manifest: Manifest, coverage: Sequence[Coverage]) -
     count = [row.content_check.status for row in coverage if row.content_check].count
     sha = (manifest.git or {}).get("sha")
     tallies = count("match"), count("mismatch"), count("skipped")
-    return ManifestUse(str(path), manifest.session_id, manifest.captured_at, *tallies, git_sha=sha)
+    return ManifestUse(
+        str(path), manifest.session_id, manifest.captured_at, *tallies, git_sha=None if sha is None else str(sha)
+    )
 
 
 def stale_warnings(coverage: Sequence[Coverage]) -> list[str]:

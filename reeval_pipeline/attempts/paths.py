@@ -31,16 +31,23 @@ def relative(path: str, root: str | None) -> str:
     return whole[len(prefix) :] if inside else whole
 
 
+@lru_cache(maxsize=256)
+def project_root(cwd: str | None, repository: str | None) -> str:
+    """The recorded folder, or the one above it that is this repository: by its path here, else by its name."""
+    folder, known = f"{normal(cwd or '/').lower()}/", f"{normal(repository or '').lower()}/"
+    if repository and folder.startswith(known):
+        return known
+    above, name, _ = folder.rpartition(f"/{posixpath.basename(known[:-1])}/")
+    return above + name if repository and name else folder
+
+
 @lru_cache(maxsize=16384)
-def matches(glob: str, path: str, root: str | None) -> bool:
-    """Whether the end of `path`, as `relative` gave it, matches. The folders that hold the project never count."""
-    pattern, path, root = _compiled(glob), path.lower(), normal(root or "/").lower()
-    is_outside = path.startswith("/") or _DRIVE.match(path)
+def matches(glob: str, path: str, cwd: str | None, root: str) -> bool:
+    """Whether the end of `path`, as `relative` gave it, matches. The folders that hold `root` never count."""
+    whole = (path if _DRIVE.match(path) else posixpath.join(normal(cwd or "/"), path)).lower()
     if glob.startswith("/") or _DRIVE.match(glob.replace("\\", "/")):
-        return bool(pattern.fullmatch(path if is_outside else posixpath.join(root, path)))
-    if is_outside:
-        path = path[posixpath.commonprefix([path, f"{root}/"]).rfind("/") + 1 :]
-    return bool(pattern.search(path))
+        return bool(_compiled(glob).fullmatch(whole))
+    return bool(_compiled(glob).search(whole[posixpath.commonprefix([whole, root]).rfind("/") + 1 :]))
 
 
 @cache

@@ -1,5 +1,6 @@
 """Which steps an artifact's evals see. Its type decides."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from reeval_pipeline.attempts.window import Numbered, Window, invoked_name
@@ -10,11 +11,11 @@ from reeval_pipeline.traces.model import Prompt, Trace
 BUILT_IN_COMMANDS = frozenset({"init", "review", "security-review", "pr-comments", "insights", "statusline", "btw"})
 
 
-def window_for(artifact: Artifact, whole: Window) -> Window:
+def window_for(artifact: Artifact, whole: Window, built_in: Container[str]) -> Window:
     if artifact.type == "agent":
         return _of_agent(artifact.name, whole)
     if artifact.type in ("skill", "slash-command"):
-        return _of_spans(artifact.name, whole, typed_only=artifact.type == "slash-command")
+        return _of_spans(artifact.name, whole, built_in, typed_only=artifact.type == "slash-command")
     return whole
 
 
@@ -29,7 +30,7 @@ def _of_agent(name: str, whole: Window) -> Window:
     return replace(whole, steps=steps, threads=frozenset(threads), counts_subagents=True)
 
 
-def _of_spans(name: str, whole: Window, typed_only: bool) -> Window:
+def _of_spans(name: str, whole: Window, built_in: Container[str], typed_only: bool) -> Window:
     """Each span runs from an invocation to the next one on its thread, and never leaves that thread's family."""
     steps: list[Numbered] = []
     threads: set[str | None] = set()
@@ -41,7 +42,7 @@ def _of_spans(name: str, whole: Window, typed_only: bool) -> Window:
             if invoked == name and (is_typed or not typed_only):
                 open_spans[step.agent] = _family(step.agent, whole.trace)
                 threads.add(step.agent)
-            elif not (is_typed and invoked in BUILT_IN_COMMANDS):
+            elif not (is_typed and invoked in built_in):
                 open_spans.pop(step.agent, None)
         if any(step.agent in family for family in open_spans.values()):
             steps.append(each)

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from reeval_pipeline.attempts.accesses import accesses
-from reeval_pipeline.attempts.paths import relative
+from reeval_pipeline.attempts.accesses import accesses, operation
+from reeval_pipeline.attempts.paths import matches, project_root, relative
 from reeval_pipeline.traces.model import Edit, Message, Prompt, Step, ToolCall, Trace
 
 
@@ -14,6 +14,10 @@ class Numbered(NamedTuple):
     number: int
     """The step's position in the whole trace, from 1. Judges cite it."""
     step: Step
+
+
+def _numbered(trace: Trace) -> list[Numbered]:
+    return list(map(Numbered._make, enumerate(trace.steps, 1)))
 
 
 def invoked_name(step: Step) -> str | None:
@@ -42,10 +46,11 @@ class Window:
     file: str = ""
     """The trace's file."""
     project: Path | None = None
+    repository: str | None = None
 
     @classmethod
     def whole(cls, trace: Trace) -> "Window":
-        return cls(trace, list(map(Numbered._make, enumerate(trace.steps, 1))))
+        return cls(trace, _numbered(trace))
 
     @cached_property
     def tool_calls(self) -> list[ToolCall]:
@@ -55,7 +60,11 @@ class Window:
     def session(self) -> "Window":
         """The whole trace."""
         is_whole = len(self.steps) == len(self.trace.steps) and self.threads == {None}
-        return self if is_whole else replace(Window.whole(self.trace), file=self.file, project=self.project)
+        return (
+            self
+            if is_whole
+            else replace(self, steps=_numbered(self.trace), threads=frozenset({None}), counts_subagents=False)
+        )
 
     @cached_property
     def calls_by_tool(self) -> dict[str, list[tuple[int, ToolCall]]]:
@@ -63,17 +72,18 @@ class Window:
         calls: dict[str, list[tuple[int, ToolCall]]] = {}
         for number, step in self.steps:
             if type(step) is ToolCall:
-                for name in {step.name, step.kind, *(["edit"] if step.edits and step.kind == "shell" else [])}:
+                # One patch may do what takes another agent a write and an edit.
+                for name in {step.name, step.kind, *[operation(step, edit) for edit in step.edits]}:
                     calls.setdefault(name, []).append((number, step))
         return calls
 
     @cached_property
     def prompts(self) -> list[str]:
-        return [step.text for _, step in self.steps if type(step) is Prompt and step.agent in self.threads]
+        return [step.text for _, step in self.steps if type(step) is Prompt and self._stands(step)]
 
     @cached_property
     def messages(self) -> list[str]:
-        return [step.text for _, step in self.steps if type(step) is Message and step.agent in self.threads]
+        return [step.text for _, step in self.steps if type(step) is Message and self._stands(step)]
 
     @cached_property
     def accesses(self) -> list[tuple[str, str]]:
@@ -120,3 +130,12 @@ class Window:
 
     def path(self, recorded: str) -> str:
         return relative(recorded, self.root)
+
+    def accessed(self, glob: str, op: str | None = None) -> list[str]:
+        """The accessed paths that match, where the glob may start above a subfolder that the session began in."""
+        top = project_root(self.root, self.repository)
+        paths = dict.fromkeys(path for path, kind in self.accesses if op in (None, kind))
+        return [path for path in paths if matches(glob, path, self.root, top)]
+
+    def _stands(self, step: Step) -> bool:
+        return step.agent in self.threads and not step.rewound

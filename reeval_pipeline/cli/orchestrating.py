@@ -63,6 +63,7 @@ def materialize(
         selection = select_with_stored(selector(traces), config, store)
         keys, config = selection.keys, with_manifest(config, record, selection)
         if record.dry_run:
+            config = config.with_flags({"deterministic_only": "verdicts" not in names or None})
             return print_estimate(selection, config, store, output, swept=labels.by_trace if labels else ())
         if labels:
             labels.require_corpus({*keys, *instance.get_dynamic_partitions(NAME)})

@@ -1,6 +1,7 @@
 """Where reports and progress go. Standard output holds the report and nothing else."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -53,7 +54,23 @@ def emit(
 
 @contextmanager
 def progress(total: int) -> Iterator[Callable[[object], None]]:
-    """Gives a function to call for each finished trace. The bar shows only on a terminal."""
+    """Gives a function to call for each finished trace."""
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        print("Stopping once the calls in flight are stored. Press Ctrl-C again to drop them.", file=sys.stderr)
+        raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGINT, interrupt)
+    try:
+        with _bar(total) as advance:
+            yield advance
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+@contextmanager
+def _bar(total: int) -> Iterator[Callable[[object], None]]:
     if not sys.stderr.isatty():
         yield lambda _: None
         return

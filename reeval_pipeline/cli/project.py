@@ -1,6 +1,7 @@
 """`init` and `capture`: the commands that write into a user's project."""
 
 import json
+import os
 import select as waiting
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from reeval_pipeline.artifacts import manifest
 from reeval_pipeline.cli.options import ConfigFlags, Format
 from reeval_pipeline.cli.setup import configure
 from reeval_pipeline.config.fields import absolute
-from reeval_pipeline.config.load import NAMES, load_config
+from reeval_pipeline.config.load import MANNI_NAMES, NAMES, find_config, load_config
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.reports.data import dumps
 from reeval_pipeline.stages.chain import dry_run
@@ -33,7 +34,7 @@ evals:
     grader: tool-usage
     options:
       tool: shell
-      inputMatch: 'git push[^;&|]* (--force|-f)( |$)'
+      inputMatch: '\\bgit\\b[^;&|\\n]* push\\b[^;&|\\n]* (--force|-[a-z]*f|\\+\\w)'
       expect: not-used
       includeSidechains: true
 
@@ -47,8 +48,9 @@ _HOOK_WAIT_SECONDS, _HOOK_BYTES = 1.5, 1_000_000
 
 def init(traces: list[Path], model: str | None) -> None:
     file = Path.cwd() / NAMES[0]
-    if file.exists():
-        raise UsageError(f"{file.name} exists already; edit it, or remove it to start again")
+    if file.exists() or ((existing := find_config()) and existing.name in MANNI_NAMES):
+        name = file.name if file.exists() else shown(existing or "")
+        raise UsageError(f"{name} exists already and works as it is; edit it, or remove it to start again")
     load_config(None).with_flags({"judge.model": model})
     named = json.dumps([shown(absolute(path)) for path in traces], ensure_ascii=False)
     text = _TEMPLATE.format(
@@ -98,9 +100,13 @@ def capture(
 
 
 def _hook_event() -> dict[str, str]:
-    if sys.stdin.isatty() or not waiting.select([sys.stdin], [], [], _HOOK_WAIT_SECONDS)[0]:
-        return {}
-    if not (data := sys.stdin.buffer.read(_HOOK_BYTES)).strip():
+    """A hook may keep its end open, so reading also stops at a pause."""
+    data = b""
+    while not (sys.stdin.isatty() or len(data) > _HOOK_BYTES):
+        if not (waiting.select([sys.stdin], [], [], _HOOK_WAIT_SECONDS)[0] and (more := os.read(0, _HOOK_BYTES))):
+            break
+        data += more
+    if not data.strip():
         return {}
     try:
         event = msgspec.json.decode(data, type=dict[str, Any])

@@ -1,5 +1,6 @@
 """From flags to a config and a selector."""
 
+import re
 import sys
 from dataclasses import replace
 
@@ -21,9 +22,10 @@ def configure(
     judge: JudgeFlags | None = None,
     labels: LabelFlags | None = None,
 ) -> Config:
-    if source.config and source.no_config:
-        raise UsageError("pass --config or --no-config, but not both")
-    config = load_config(None if source.no_config else source.config or find_config())
+    # Given both, the later flag wins.
+    last = next((word for word in reversed(sys.argv) if re.match(r"-c|--(no-)?config", word)), "")
+    is_off = source.no_config and (not source.config or last == "--no-config")
+    config = load_config(None if is_off else source.config or find_config())
     flags: dict[str, object] = {"project": traces and traces.project}
     if judge:
         flags |= _judging(judge, config.settings)
@@ -41,7 +43,7 @@ def _judging(flags: JudgeFlags, settings: Settings) -> dict[str, object]:
     provider, configured = flags.provider, settings.judge.model
     if flags.model and "/" not in flags.model and flags.model != "fake" and not flags.local:
         provider = provider or settings.provider
-    is_chosen = provider or flags.model or flags.local
+    is_chosen = flags.model or flags.local or (provider and not flags.deterministic_only)
     if unknown := set(flags.allow_execution or ()) - {GRANT}:
         raise UsageError(f"--allow-execution: unknown grant {unknown.pop()}; the only one is {GRANT}")
     return {

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-import regress
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
+from reeval_pipeline import patterns
 from reeval_pipeline.config.document import Text
 
 Item = TypeVar("Item")
@@ -31,10 +31,7 @@ def _listed(value: Any) -> Any:
 
 
 def _compiles(pattern: str) -> str:
-    try:
-        regress.Regex(pattern)
-    except regress.RegressError as error:
-        raise ValueError(f"not an ECMAScript regular expression: {error}") from None
+    patterns.Pattern(pattern)
     return pattern
 
 

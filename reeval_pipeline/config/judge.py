@@ -1,6 +1,7 @@
 """The settings of the judge, and of the providers that serve it."""
 
 import re
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -54,6 +55,24 @@ class StateOptions(Closed):
     transcript: Annotated[bool | Literal["tools", "full"], _one_message("true, false, tools or full")] = True
     turns: Literal["last", "all"] = "all"
 
+    @field_validator("diff")
+    @classmethod
+    def _are_patterns(cls, value: bool | tuple[str, ...]) -> bool | tuple[str, ...]:
+        if isinstance(value, tuple):
+            file_filter(value)
+        return value
+
+
+def file_filter(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Whether gitignore-style patterns keep a path. A list with only exclusions starts from every file."""
+    from pathspec import PathSpec
+
+    lines = ["*"] * all(line.startswith("!") for line in patterns) + list(patterns)
+    try:
+        return PathSpec.from_lines("gitignore", lines, backend="simple").match_file
+    except (ValueError, re.error) as error:
+        raise ValueError(f"not a list of gitignore patterns: {error}") from None
+
 
 class Zones(Closed):
     auto_pass: Share = 0.8
@@ -64,7 +83,7 @@ class JudgeSettings(Closed):
     model: ModelName | None = None
     gateway: Gateway | None = None
     api: Literal["chat", "decisions"] | None = None
-    provider_options: dict[str, dict[str, JsonValue]] = {}
+    provider_options: dict[Endpoint | Literal["gateway", "typesafe"], dict[str, JsonValue]] = {}
     ensemble_runs: Runs = 3
     zones: Zones = Field(default_factory=Zones)
     threshold: Share = 0.8

@@ -2,12 +2,20 @@
 
 from typing import Any
 
-from reeval_pipeline.config.document import Document, snake
+from reeval_pipeline.config.document import Closed, Document, snake
 from reeval_pipeline.errors import UsageError
 
 SECTION = "tracevals"
 _FOR_OTHER_COMMANDS = ("fill", "runtime", "conformance")
 _SERVED = ("anthropic", "openai", "claude-cli")
+
+
+class _Command(Closed):
+    enabled: bool = True
+
+
+class _Graders(Closed):
+    command: _Command | None = None
 
 
 def translate(document: Document) -> tuple[dict[str, Any], list[str]]:
@@ -34,8 +42,8 @@ def translate(document: Document) -> tuple[dict[str, Any], list[str]]:
         raise UsageError(f"{document.place([SECTION, 'render', key])}: unknown key render.{key}; remove it")
     if "failOnNeedsReview" in section:
         section["failOnReview"] = section.pop("failOnNeedsReview")
-    graders = _mapping(document, section.pop("graders", None), SECTION, "graders")
-    if _mapping(document, graders.get("command"), SECTION, "graders", "command").get("enabled") is False:
+    graders = document.validate(_Graders, section.pop("graders", None) or {}, (SECTION, "graders"))
+    if graders.command and not graders.command.enabled:
         section["execution"] = {"allow": []}
     # A model that stands beside a provider is used only if that provider wins.
     provider, model = section.pop("provider", None) or shared.get("provider"), section.pop("model", None)

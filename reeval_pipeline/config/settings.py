@@ -50,7 +50,7 @@ class Settings(Closed):
     gateway: Annotated[OneOrMore[Gateway], Field(min_length=1)] = ("direct",)
     providers: dict[Endpoint, EndpointSettings] = {}
     calibrate: CalibrateSettings = Field(default_factory=CalibrateSettings)
-    provider: Text | None = None
+    provider: Literal[Endpoint, "local", "fake"] | None = None
     """Completes a model's name that has no prefix."""
     repositories: OneOrMore[Text] = ()
     plugins: OneOrMore[Text] = ()

@@ -88,7 +88,9 @@ def verdicts_at(prompt_version: str) -> dg.AssetsDefinition:
                 watcher.graded(graded)
                 return metadata.of_graded(graded, labelled.get(graded.key, {}).values())
 
-            rows = grading.verdicts(_upstream(scope, JudgeInputs, "judge_inputs"), scope, pool, swept=labelled)
+            # Inputs that were stored under other settings, such as fewer redactions, are built again and never sent.
+            stored = (inputs.attempt for inputs in _upstream(scope, JudgeInputs, "judge_inputs"))
+            rows = grading.verdicts(preparing.judge_inputs(stored, scope), scope, pool, swept=labelled)
             result = _drain(context, rows, describe)
         watcher.spent(pool.spend)
         context.log.info(f"{plural(pool.spend.turns, 'turn')} in {plural(pool.spend.requests, 'request')}")
@@ -126,9 +128,18 @@ def stored_calibration(instance: dg.DagsterInstance, config: Config, store: Stor
     if not (labels := calibration.load_labels(config, store)):
         return None
     keys = list(dict.fromkeys([*instance.get_dynamic_partitions(NAME), *labels.by_trace]))
-    graded = calibration.rescored(store.shelf(Graded, keys), config.settings)
+    stored = (each for each in store.shelf(Graded, keys) if _is_by_this_judge(each, config))
+    graded = calibration.rescored(stored, config.settings)
     graded.sort(key=lambda each: each.trace.path)
     return calibration.calibration_report(graded, labels, config.settings, ungraded=len(keys) - len(graded))
+
+
+def _is_by_this_judge(graded: Graded, config: Config) -> bool:
+    """A trial with another model, or with none, says nothing about the configured judge, and counts as missing."""
+    settings = config.settings
+    if settings.deterministic_only or not any(each.grader == "ai" for each in graded.verdicts):
+        return True
+    return graded.judge == settings.judge.model if settings.judge.model else graded.judge is not None
 
 
 @contextmanager

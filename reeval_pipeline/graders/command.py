@@ -39,11 +39,9 @@ class Command(Grader):
         if any("{trace}" in part for part in declared.command) and not Path(window.file).exists():
             raise Skip("its command reads the trace's file, which is gone")
         command = [part.replace("{trace}", window.file) for part in declared.command]
-        folder = settings.project or (self._config.base if self._artifact.type == "config" else window.project)
+        folder = Path(self._artifact.folder)
         try:
-            code, stderr = process.run(
-                command, folder or Path.cwd(), declared.timeout_ms / 1000, settings.execution.env
-            )
+            code, stderr = process.run(command, folder, declared.timeout_ms / 1000, settings.execution.env)
         except OSError as error:
             raise EvalError(f"cannot start {command[0]}: {error.strerror}") from None
         if code is None:

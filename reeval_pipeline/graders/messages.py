@@ -91,8 +91,20 @@ class JsonOutput(Grader):
         except (ValueError, RecursionError) as error:
             yield f"the final message is not plain JSON: {error}"
             return
+        # The validator matches property names by itself, with no time limit. These searches have one.
+        names = [name for each in _mappings(value) for name in each]
+        for source in (key for each in _mappings(self.json_schema) for key in each.get("patternProperties") or ()):
+            for name in names:
+                Pattern(source, "u").first([name])
         for problem in self.validator.iter_errors(value):
             yield f"/{'/'.join(map(str, problem.absolute_path))}: {problem.message}"
+
+
+def _mappings(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _mappings(inner)
 
 
 def _refuse(constant: str) -> None:

@@ -6,13 +6,15 @@ from typing import Literal, Self
 import msgspec
 from pydantic import NonNegativeInt, model_validator
 
-from reeval_pipeline.attempts.paths import matches
 from reeval_pipeline.attempts.window import Window, invoked_name
 from reeval_pipeline.config.document import Text
+from reeval_pipeline.errors import Skip
 from reeval_pipeline.graders.base import Grader, Regex, require
 from reeval_pipeline.patterns import Pattern
 from reeval_pipeline.text import plural, some
 from reeval_pipeline.traces.model import Note, ToolCall
+
+_RECORD_SKILLS = ("claude-code", "gemini-cli")
 
 
 class ToolUsage(Grader):
@@ -86,6 +88,8 @@ class SkillInvoked(Grader):
             or (type(step) is Note and step.source == "client command" and step.text.split()[0] == f"/{name}")
             for _, step in window.steps
         )
+        if not used and window.trace.agent not in _RECORD_SKILLS:
+            raise Skip(f"this {window.trace.format} trace does not record which skills were used")
         if used != (self.expect == "used"):
             yield f"the skill {self.skill} was {'invoked' if used else 'never invoked'}; expected {self.expect}"
 
@@ -100,8 +104,7 @@ class FileAccess(Grader):
 
     def grade(self, window: Window) -> Iterator[str]:
         require(window, "tool calls")
-        paths = dict.fromkeys(path for path, op in window.accesses if self.op in (None, op))
-        found = [path for path in paths if matches(self.path, path, window.root)]
+        found = window.accessed(self.path, self.op)
         verb = {None: "accessed", "read": "read", "write": "written", "edit": "edited"}[self.op]
         if found and self.expect == "not-accessed":
             yield f"{self.path} should not be {verb}, but was: {some(found)}"

@@ -4,7 +4,6 @@ from typing import Self
 
 from pydantic import NonNegativeInt, model_validator
 
-from reeval_pipeline.attempts.paths import matches
 from reeval_pipeline.attempts.window import Window
 from reeval_pipeline.config.document import Closed, Text
 from reeval_pipeline.errors import Skip
@@ -31,8 +30,7 @@ class When(Closed):
             require(window, needs)
             return Skip(f"trigger not met ({name}): {why}")
 
-        root = window.root
-        if self.file_access and not any(matches(self.file_access, path, root) for path, _ in window.accesses):
+        if self.file_access and not window.accessed(self.file_access):
             raise unmet("tool calls", f'no file matching "{self.file_access}" was accessed')
         if self.tool_used and self.tool_used not in window.calls_by_tool:
             raise unmet("tool calls", f"{self.tool_used} was not called")

@@ -9,9 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from reeval_pipeline.judging.pool import Ask
+from reeval_pipeline.providers.size import size_line
 from reeval_pipeline.records.evals import Question
 from reeval_pipeline.records.runs import Run
 from reeval_pipeline.store.blobs import Blobs
+from reeval_pipeline.text import clipped
 
 FROM_A_PART = (
     "The state is one part of a longer record, and another call will decide from what each part shows. In reasoning, "
@@ -30,10 +32,12 @@ class Reading:
     """One long state, with every question that is asked of it."""
 
     asks: list[Ask]
+    state: str
     blobs: Blobs
     part_chars: int
     parts: list[list[Ask]] = field(default_factory=list)
     """For each part, an ask for each question."""
+    tasks: str = ""
     turns: dict[Ask, int] = field(default_factory=dict)
     contested: set[Ask] = field(default_factory=set)
     """A part showed a violation, so the decision alone cannot pass the eval."""
@@ -41,7 +45,12 @@ class Reading:
     @classmethod
     def of(cls, asks: list[Ask], blobs: Blobs, state_chars: int, limit: int) -> "Reading":
         """A state that is under the limit was refused by the provider, so it starts as two parts."""
-        return cls(asks, blobs, limit if state_chars > limit else max(state_chars * 6 // 10, _SMALLEST_PART))
+        return cls(
+            asks,
+            asks[0].trace_hash,
+            blobs,
+            limit if state_chars > limit else max(state_chars * 6 // 10, _SMALLEST_PART),
+        )
 
     def split(self) -> list[Ask]:
         """The asks that gather evidence, at the current size of a part."""
@@ -50,9 +59,14 @@ class Reading:
             self.blobs.put(replace(each, evidence=" ".join(filter(None, [each.evidence, FROM_A_PART]))))
             for each in questions
         ]
-        pieces = list(split_state(self.blobs.get(self.asks[0].trace_hash, dict[str, Any]), self.part_chars))
+        state = self.blobs.get(self.state, dict[str, Any])
+        # Any part may be judged against what was asked. The prompts also stand whole where they were given.
+        tasks = "\n\n".join(turn["task"] for turn in (*state.get("turns", ()), state) if "task" in turn)
+        self.tasks = clipped(tasks, self.part_chars // 5)
+        pieces = list(split_state(state, self.part_chars - len(self.tasks)))
         states = [
-            self.blobs.put({"part": f"{at} of {len(pieces)}", "record": text}) for at, text in enumerate(pieces, 1)
+            self.blobs.put({"part": f"{at} of {len(pieces)}", "tasks": self.tasks, "record": text})
+            for at, text in enumerate(pieces, 1)
         ]
         self.parts = [[Ask(self.asks[0].judge, state, plan, 1) for plan in plans] for state in states]
         return [ask for part in self.parts for ask in part]
@@ -76,17 +90,24 @@ class Reading:
             self.turns[ask] += len(ask.paid)
             ask.have, ask.paid, ask.over_budget = {}, set(), False
             if error := next((run.error for run in runs if run.error), None):
-                failed = Run(error=f"the state was read in {len(readings)} parts, and one failed: {error}")
+                failed = Run(error=f"the state is too long for one call, and a part of it failed: {error}")
                 ask.have = dict.fromkeys(range(ask.wanted), failed)
             elif len(runs) < len(readings):
                 ask.over_budget = True
             else:
                 evidence = [self._evidence(each.trace_hash, run) for each, run in zip(readings, runs, strict=True)]
-                ask.trace_hash = self.blobs.put({"note": FROM_ALL_PARTS, "parts": evidence})
+                if len(str(evidence)) > self.part_chars - len(self.tasks):
+                    # What the parts reported stays. The steps that they cite are a second copy, and make room.
+                    evidence = [each | {"steps": "[left out]"} for each in evidence]
+                ask.trace_hash = self.blobs.put({"note": FROM_ALL_PARTS, "tasks": self.tasks, "parts": evidence})
                 ready.append(ask)
                 if any(run.vote == "fail" for run in runs):
                     self.contested.add(ask)
         return ready
+
+    def sized(self, error: str) -> str:
+        """With the size of the whole state, which is what a user can narrow, in place of the part's."""
+        return f"{error.splitlines()[0]}\n{size_line(self.blobs.get(self.state, dict[str, Any]))}"
 
     def _evidence(self, state: str, run: Run) -> dict[str, Any]:
         part = self.blobs.get(state, dict[str, str])

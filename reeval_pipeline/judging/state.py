@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from reeval_pipeline.attempts.window import Numbered, Turn, Window
-from reeval_pipeline.config.judge import StateOptions
+from reeval_pipeline.config.judge import StateOptions, file_filter
 from reeval_pipeline.redaction import Redactor
 from reeval_pipeline.text import plural, some
 from reeval_pipeline.traces.model import Message, Note, Prompt, Reasoning, ToolCall
@@ -65,12 +65,8 @@ class _Builder:
         changed = self.window.changed_files
         if isinstance(self.options.diff, bool):
             return changed
-        from pathspec import PathSpec
-
-        patterns = list(self.options.diff)
-        # A list with only exclusions starts from every file.
-        spec = PathSpec.from_lines("gitignore", ["*"] * all(line.startswith("!") for line in patterns) + patterns)
-        kept = {path: status for path, status in changed.items() if spec.match_file(path)}
+        keeps = file_filter(self.options.diff)
+        kept = {path: status for path, status in changed.items() if keeps(path)}
         self.dropped += [self.redact(f"{path}: not in state.diff") for path in changed if path not in kept]
         return kept
 
@@ -112,9 +108,9 @@ class _Builder:
         elif call.subject and call.kind in ("read", "edit", "write"):
             given = self.redact(self.window.path(call.subject))
         elif call.kind == "subagent":
-            given = self.redact(msgspec.json.encode(call.input).decode())
+            given = self.redact.json(call.input)
         else:
-            given = self._clipped(number, msgspec.json.encode(call.input).decode(), "tool input clipped")
+            given = self._clipped(number, self.redact.json(call.input), "tool input clipped")
         line = f"tool {call.name}: {given} → {_RESULTS[call.ok]}"
         # A successful edit's output only repeats the diff.
         output = (

@@ -20,6 +20,8 @@ _BUSY = re.compile(r"high demand|overload|rate.?limit|connection (was )?reset|EC
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|prompt.is.too.long|input token count|max_tokens_exceeded", re.IGNORECASE
 )
+# Older llama.cpp servers. Any other 5xx may pass, and must not be remembered.
+_TOO_LONG_AS_500 = "exceed_context_size_error"
 _NO_QUOTA = re.compile(
     r"insufficient_(quota|funds)|credit.balance|spend_limit|billing_error|payment_required|customer_verification"
     r'|usage limits? reached|specified API usage limit|hit your (?!rate)\w* ?limit|"quotaId": *"[^"]*PerDay',
@@ -75,7 +77,7 @@ def failure(status: int, headers: Mapping[str, str], text: str) -> ProviderError
     if status == 404 or (status < 500 and _WRONG_MODEL.search(text)):
         is_other_kind = re.search(r"(decision|language) model", text)
         return WrongModel(f"{message} (judge.api chooses between chat and decisions)" if is_other_kind else message)
-    if status == 413 or (status != 429 and _TOO_LONG.search(text)):
+    if status == 413 or (status != 429 and _TOO_LONG.search(text) and (status < 500 or _TOO_LONG_AS_500 in text)):
         return TooLong(message)
     if status in _RETRIED_STATUSES or status >= 500 or _BUSY.search(text):
         if (wait := _asked_wait(headers, text)) > LONGEST_WAIT_SECONDS:

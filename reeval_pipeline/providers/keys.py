@@ -12,7 +12,9 @@ from functools import cached_property
 from io import StringIO
 from pathlib import Path
 
+from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import UsageError
+from reeval_pipeline.redaction import SECRET_VARIABLE, Redactor
 from reeval_pipeline.text import read_text
 
 # A shorter key is a placeholder for a local server, and masking it would damage ordinary words.
@@ -31,6 +33,11 @@ class Variables:
             if value := os.environ.get(name) or self._from_file.get(name):
                 return name, value
         return None
+
+    def secrets(self, names: Iterable[str]) -> list[str]:
+        """The values of these variables, and of all that the file holds under a secret's name."""
+        wanted = [*names, *filter(SECRET_VARIABLE.search, self._from_file)]
+        return [value for name in wanted for value in (os.environ.get(name), self._from_file.get(name)) if value]
 
     @cached_property
     def _from_file(self) -> dict[str, str | None]:
@@ -59,6 +66,12 @@ class Key:
             raise UsageError(f"{subject} has {what} at character {odd.start() + 1}; set it again")
         if self.variable == "VERCEL_OIDC_TOKEN" and _has_expired(self.value):
             raise UsageError(f"{subject} has expired; run `vercel env pull`, or set AI_GATEWAY_API_KEY")
+
+
+def redactor_for(config: Config) -> Redactor:
+    """One that also knows the providers' keys, which an agent may have printed."""
+    named = filter(None, (endpoint.api_key_env for endpoint in config.settings.providers.values()))
+    return Redactor(config.settings.judge.redact, Variables(config.base).secrets(named))
 
 
 def without_keys(text: str, keys: Iterable[str]) -> str:

@@ -47,9 +47,9 @@ class Router:
             return Fake(float(name or 1))
         if prefix == "local":
             return Local(name, self.base, self.offline)
+        by_provider: dict[str, Json] = {str(key): value for key, value in judge.provider_options.items()}
         if prefix == "claude-cli":
-            options = judge.provider_options.get(prefix, {})
-            return ClaudeCli(name, options, self._settings(prefix), self.base, gate, self.offline)
+            return ClaudeCli(name, by_provider.get(prefix, {}), self._settings(prefix), self.base, gate, self.offline)
         gateway = self._gateway(written, prefix, judge.gateway)
         service, sent = (SERVICES[prefix], name) if gateway == "direct" else (SERVICES[gateway], written)
         api = judge.api or ("decisions" if re.search(service.decision_models, sent) else "chat")
@@ -57,7 +57,7 @@ class Router:
             raise UsageError(f'judge.api is {api}, which {service.name} does not have for "{written}"; remove it')
         variables = Variables(self.base)
         endpoint = Endpoint(service, self._settings(service.name), variables)
-        options = _options(judge.provider_options, service.name, prefix)
+        options = _options(by_provider, service.name, prefix)
         hint = partial(self._hint, gateway, variables)
         return wire_format(Route(written, sent, endpoint, options, gate, self.offline, hint))
 

@@ -20,6 +20,8 @@ class Artifact(Struct, frozen=True):
     body: str = ""
     """The content without its front matter."""
     origin: Origin = "project"
+    folder: str = ""
+    """The project that it belongs to, where its commands run."""
     trusted: bool = False
     """It is inside the project that the user named, so it may run commands and choose a provider."""
 

@@ -40,6 +40,7 @@ class Attempt(Row):
     trace: StoredTrace
     project: str | None = None
     """Its folder on this machine."""
+    repository: str | None = None
     plans: tuple[str, ...] = ()
     """A blob for each artifact in force."""
     uses: Uses = field(default_factory=Uses)
@@ -74,6 +75,8 @@ class Graded(Row):
     trace: StoredTrace
     verdicts: tuple[Verdict, ...] = ()
     survey: Survey = field(default_factory=Survey)
+    judge: str | None = None
+    """The run's judge model, or None if judged evals were left out."""
 
 
 class HistoryEntry(Row):

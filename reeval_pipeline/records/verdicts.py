@@ -60,6 +60,11 @@ class Verdict(Camel, gc=False):
         return self.judged.runs[: self.judged.ensemble_runs] if self.judged else ()
 
     @property
+    def is_unfunded(self) -> bool:
+        """The turn budget left it without an outcome."""
+        return self.over_budget and not self.judged
+
+    @property
     def duration_ms(self) -> int:
         """The time that this invocation waited for the judge."""
         return max((run.duration_ms for run in self.runs if not run.cached), default=0)

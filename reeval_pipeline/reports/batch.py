@@ -71,7 +71,7 @@ class Batch:
     @cached_property
     def unjudged(self) -> Group:
         """What the turn budget left without an outcome."""
-        return [(each, one) for each in self.graded for one in each.verdicts if one.over_budget and not one.judged]
+        return [(each, one) for each in self.graded for one in each.verdicts if one.is_unfunded]
 
     def by_eval(self) -> dict[str, Group]:
         return self._grouped(lambda one: f"{one.artifact_type}:{one.artifact_name}::{one.eval_name}")
@@ -93,7 +93,7 @@ class Batch:
         return verdict.outcome in ("fail", "error")
 
     def is_clean(self, graded: Graded) -> bool:
-        cut_short = any(one.over_budget and not one.judged for one in graded.verdicts)
+        cut_short = any(one.is_unfunded for one in graded.verdicts)
         return not (graded.trace.error or cut_short or any(map(self.fails, graded.verdicts)))
 
     @cached_property

@@ -105,7 +105,7 @@ def _entries(graded: Graded, everything: bool) -> list[Entry]:
             [] if one.outcome == "pass" and one.judged and not one.findings else reasons(one),
         )
         for one in graded.verdicts
-        if everything or one.outcome not in ("pass", "skipped") or (one.over_budget and not one.judged)
+        if everything or one.outcome not in ("pass", "skipped") or one.is_unfunded
     ]
 
 
@@ -156,7 +156,7 @@ def estimate_blocks(estimate: Estimate, warnings: Sequence[str]) -> list[Block]:
     fits = "over" if estimate.turns > estimate.max_turns else "within"
     rows: list[list[str | int]] = [
         [estimate.traces, f"traces, of which {estimate.unreadable_traces:,} cannot be read"],
-        [estimate.evals, "evals"],
+        [estimate.evals, f"evals, of which {estimate.invalid_evals:,} are invalid"],
         [estimate.judged_evals, f"judged evals, of which {estimate.implicit_evals:,} are implicit"],
         [estimate.cache_hits, "cache hits"],
         [

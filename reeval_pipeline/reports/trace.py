@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from reeval_pipeline.attempts.window import Window
-from reeval_pipeline.config.judge import JudgeSettings, StateOptions
+from reeval_pipeline.config.judge import StateOptions
 from reeval_pipeline.errors import TraceError
 from reeval_pipeline.judging.state import build_state
 from reeval_pipeline.redaction import Redactor
@@ -45,8 +45,7 @@ def trace_data(path: Path, trace: Trace, redact: Redactor) -> Json:
     }
 
 
-def trace_blocks(path: Path, trace: Trace, judge: JudgeSettings) -> list[Block]:
-    redact = Redactor(judge.redact)
+def trace_blocks(path: Path, trace: Trace, redact: Redactor, clip_chars: int) -> list[Block]:
     data, usage = trace_data(path, trace, redact), trace.usage
     facts = {
         "format": trace.format,
@@ -68,7 +67,7 @@ def trace_blocks(path: Path, trace: Trace, judge: JudgeSettings) -> list[Block]:
         Heading(shown(path), 1),
         Table(["", ""], [[name, value] for name, value in facts.items() if value], headed=False),
     ]
-    state = build_state(Window.whole(trace), StateOptions(diff=False), redact, judge.tool_output_chars)
+    state = build_state(Window.whole(trace), StateOptions(diff=False), redact, clip_chars)
     for number, turn in enumerate(state.parts.get("turns", ()), 1):
         task = [f"> {line}" for line in turn.get("task", "").splitlines()]
         blocks += section(f"Turn {number}", Lines(task + turn["transcript"].splitlines()))

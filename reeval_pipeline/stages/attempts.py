@@ -67,7 +67,8 @@ def _plan(trace: StoredTrace, uses: Uses, planner: Planner, staleness: Staleness
         warnings=tuple(map(scope.redact, dict.fromkeys(warnings + stale_warnings(coverage)))),
     )
     plans = dict.fromkeys([*(blob for each in found for blob in each.plans), *planner.own])
-    return Attempt(trace.key, trace, str(project.folder) if project.folder else None, tuple(plans), uses, survey)
+    folder, root = (str(path) if path else None for path in project)
+    return Attempt(trace.key, trace, folder, root, tuple(plans), uses, survey)
 
 
 def _with_availability(row: Coverage, uses: Uses) -> Coverage:

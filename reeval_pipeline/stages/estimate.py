@@ -27,6 +27,7 @@ class Estimate(Struct, rename="camel"):
     traces: int = 0
     unreadable_traces: int = 0
     evals: int = 0
+    invalid_evals: int = 0
     judged_evals: int = 0
     implicit_evals: int = 0
     cache_hits: int = 0
@@ -64,6 +65,7 @@ class _Counter:
             total.traces += 1
             total.unreadable_traces += bool(inputs.attempt.trace.error)
             total.evals += sum(map(len, checks))
+            total.invalid_evals += sum(bool(check.declared.error) for plan in checks for check in plan)
             asks, depth = [], max(scope.settings.calibrate.sweep.ensemble_runs) if inputs.key in swept else 0
             for given in [] if scope.settings.deterministic_only else inputs.inputs:
                 check = checks[given.plan][given.eval]

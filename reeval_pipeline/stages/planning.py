@@ -44,14 +44,17 @@ class Planner:
     def _project(self, cwd: str | None) -> Project:
         if named := self._scope.settings.project:
             return Project(named, named)
-        is_here = cwd and Path(cwd).is_absolute() and os.path.isdir(cwd)
-        return Project(Path(cwd), repository_root(Path(cwd))) if cwd and is_here else Project()
+        if not (cwd and os.path.isabs(cwd) and os.path.isdir(cwd)):
+            return Project()
+        folder = Path(os.path.normpath(cwd))
+        return Project(folder, repository_root(folder))
 
     def _rules(self, project: Project) -> Resolved:
         folder, root = project
         files = rules_files(folder, root) if folder and root else {}
         found = [
-            self._load(name, Place(path, root or path, "project", "project-rules")) for name, path in files.items()
+            self._load(name, Place(path, root or path, "project", "project-rules", _owner(path)))
+            for name, path in files.items()
         ]
         paths = tuple(map(str, files.values()))
         note = None if files else "the project has no CLAUDE.md, AGENTS.md or GEMINI.md"
@@ -75,8 +78,10 @@ class Planner:
         return Resolved(Coverage(name, kind, False, tried, note="not found"), [blob], [reason])
 
     def _load(self, name: str, place: Place) -> tuple[str, list[str]]:
-        trusted = place.origin == "project" and place.path.resolve().is_relative_to(self._trusted)
-        artifact = Artifact(name, place.type, str(place.path), origin=place.origin, trusted=trusted)
+        trusted = all(path and path.resolve().is_relative_to(self._trusted) for path in (place.project, place.path))
+        artifact = Artifact(
+            name, place.type, str(place.path), origin=place.origin, folder=str(place.project or ""), trusted=trusted
+        )
         plan = plan_artifact(artifact) if place.stays_inside else skipped_plan(artifact, _LEAVES_ROOT)
         warnings = [] if place.stays_inside else [f"{shown(place.path)}: {_LEAVES_ROOT}"]
         if all(each.grader == "skill-invoked" for each in plan.evals):
@@ -84,9 +89,16 @@ class Planner:
         return self._scope.store.blobs.put(_checked(plan, self._scope.graders)), warnings
 
 
+def _owner(rules: Path) -> Path:
+    return rules.parents[1] if rules.parent.name == ".claude" else rules.parent
+
+
 def config_plans(config: Config, graders: Graders) -> list[Plan]:
     """The config's own evals. A mistake in one is the config's, and so stops the command."""
-    plan = _checked(Plan(Artifact("config", "config", str(config.file), trusted=True), config.evals), graders)
+    artifact = Artifact(
+        "config", "config", str(config.file), folder=str(config.settings.project or config.base), trusted=True
+    )
+    plan = _checked(Plan(artifact, config.evals), graders)
     if errors := [declared.error for declared in plan.evals if declared.error]:
         raise UsageError("\n".join(errors))
     return [plan] if plan.evals else []

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from reeval_pipeline.attempts.scopes import window_for
+from reeval_pipeline.attempts.scopes import BUILT_IN_COMMANDS, window_for
 from reeval_pipeline.attempts.window import Window
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.graders.registry import Check, Graders
+from reeval_pipeline.providers.keys import redactor_for
 from reeval_pipeline.records.evals import Artifact, Plan
 from reeval_pipeline.records.rows import Attempt, StoredTrace
-from reeval_pipeline.redaction import Redactor
 from reeval_pipeline.store.shelf import Kind, Shelf
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.traces.files import file_of
@@ -26,7 +26,7 @@ class Scope:
 
     def __init__(self, config: Config, store: Store, keys: Sequence[str]) -> None:
         self.config, self.settings, self.store, self.keys = config, config.settings, store, keys
-        self.redact, self.graders = Redactor(config.settings.judge.redact), Graders(config)
+        self.redact, self.graders = redactor_for(config), Graders(config)
         self.plan, self.checks = lru_cache(maxsize=1024)(self._plan), lru_cache(maxsize=1024)(self._checks)
         self._latest: tuple[str, Window] | None = None
 
@@ -51,9 +51,15 @@ class Scope:
         @cache
         def whole() -> Window:
             project = Path(attempt.project) if attempt.project else None
-            return changed(self.window(attempt.trace), file=str(file_of(attempt.trace.path)), project=project)
+            return changed(
+                self.window(attempt.trace),
+                file=str(file_of(attempt.trace.path)),
+                project=project,
+                repository=attempt.repository,
+            )
 
-        return cache(lambda artifact: window_for(artifact, whole()))
+        own = {row.ref for row in attempt.survey.coverage if row.resolved}
+        return cache(lambda artifact: window_for(artifact, whole(), BUILT_IN_COMMANDS - own))
 
     def failed(self, stored: StoredTrace, error: TraceError) -> StoredTrace:
         return replace(stored, blob=None, error=self.redact(str(error)))

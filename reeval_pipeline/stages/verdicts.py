@@ -70,12 +70,16 @@ def verdicts(
 class _Grading:
     def __init__(self, scope: Scope, pool: JudgePool) -> None:
         self.scope, self.pool, self.settings = scope, pool, scope.settings.judge
+        self.name = None if scope.settings.deterministic_only else self.settings.model
         self.planned = cache(lambda blob: [(check, blank(check)) for check in scope.checks(blob)])
 
     def begin(self, inputs: JudgeInputs) -> _Pending:
         attempt, trace, scope = inputs.attempt, inputs.attempt.trace, self.scope
         given = {} if scope.settings.deterministic_only else {(each.plan, each.eval): each for each in inputs.inputs}
-        pending, windows = _Pending(inputs, Graded(trace.key, trace, survey=attempt.survey)), scope.windows(attempt)
+        pending, windows = (
+            _Pending(inputs, Graded(trace.key, trace, survey=attempt.survey, judge=self.name)),
+            scope.windows(attempt),
+        )
         found: list[Verdict] = []
         shared: dict[tuple[Any, ...], Ask] = {}
         try:
@@ -181,7 +185,8 @@ class _Grading:
             self_preference=_self_preference(ask.judge.model.name, pending.graded.trace.model, check),
         )
         verdict = replace(verdict, judged=judged, turns=turns, over_budget=ask.over_budget)
-        return scored(verdict, count, self.settings.zones)
+        verdict = scored(verdict, count, self.settings.zones)
+        return replace(verdict, error=reading.sized(verdict.error)) if reading and verdict.error else verdict
 
 
 def _self_preference(judge: str, agent: str | None, check: Check) -> str | None:

@@ -116,7 +116,8 @@ def test_rules_come_from_the_traces_own_folder_up_to_its_repository(project):
         (';;;\n{"metadata": {"evals": ["One."]}}\n;;;', {"eval-1": "pass"}),
         ("---\ndescription: Use when: anything\n---", {"adheres-to-artifact": "pass"}),
         ("---\nmetadata:\n  eval-skip: true\n  evals: [One.]\n---", {"eval-1": "skipped"}),
-        ("---\nmetadata:\n  Eval-Skip: true\n---", {"evals-block-valid": "error"}),
+        ("---\nmetadata:\n  eval-skp: true\n---", {"evals-block-valid": "error"}),
+        ("---\nmetadata:\n  evalSkip: true\n---", {"adheres-to-artifact": "skipped"}),
         ("---\nevals: [One.]\n---", {"evals-block-valid": "error"}),
         ("---\nmetadata:\n  evals: [One.]", {"evals-block-valid": "error"}),
     ],
@@ -216,3 +217,15 @@ def test_a_config_limits_a_teams_traces_to_its_repositories(project):
     report = project.json("run")
     assert [each["file"][-7] for each in report["traces"]] == ["0", "1", "2"]
     assert report["warnings"] == ["left out 2 traces not recorded in shop, /srv/build"]
+
+
+def test_a_projects_own_command_may_have_a_built_ins_name_or_be_loaded_as_a_skill(project):
+    project.configure([])
+    for name in ("skills/tidy/SKILL", "commands/review", "commands/status", "commands/ship"):
+        project.rules(shell_calls(1), name=f".claude/{name}.md")
+    session = Session().user("Go.").call("Skill", skill="tidy").result().bash("1").user(typed("review")).bash("2")
+    session.user(typed("status")).user("Its text.", isMeta=True).bash("3").call("Skill", skill="ship").result().bash(
+        "4"
+    )
+    report = project.json("run", project.trace(session=session))
+    assert [each[1:] for each in names(report)] == [(name, "pass") for name in ("tidy", "review", "status", "ship")]

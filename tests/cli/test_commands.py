@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 from tests.support.project import outcomes
+from tests.support.sessions import simple
 
 
 def test_init_writes_a_config_that_works(project):
@@ -37,3 +38,29 @@ def test_a_cached_run_imports_nothing_heavy(project, standin):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "duckdb" in imported
     assert imported.isdisjoint({"dagster", "httpx", "torch", "rich", "jsonschema"})
+
+
+def test_inits_own_check_catches_every_force_push(project):
+    pushes = [
+        "git push --force\necho",
+        "git push -f; ls",
+        "git -C app push -uf o",
+        "git push o +main",
+        "git push o a-fix",
+    ]
+    for number, command in enumerate(pushes):
+        project.trace(str(number), simple(command=command))
+    project.cli("init", "logs")
+    assert outcomes(project.json("run", "--deterministic-only"))[1::2] == ["fail"] * 4 + ["pass"]
+
+
+def test_init_does_not_shadow_a_manni_config(project):
+    project.write("manni.config.yaml", "tracevals: {}")
+    assert "manni.config.yaml exists already" in project.refusal("init")
+
+
+def test_capture_does_not_wait_for_a_hook_to_close_its_end(project):
+    with project.spawn("capture", stdin=subprocess.PIPE) as hook:
+        print('{"session_id": "a"}', file=hook.stdin, flush=True)
+        assert hook.wait(60) == 0
+    assert (project.root / ".manni/tracevals/sessions/a.json").exists()

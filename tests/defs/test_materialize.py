@@ -113,3 +113,28 @@ def test_the_example_runs_with_the_fake_judge(project, monkeypatch):
 
 def test_the_shipped_dagster_yaml_has_the_default_settings():
     assert yaml.safe_load((ROOT / "dagster.yaml").read_text()) == INSTANCE_SETTINGS
+
+
+@pytest.mark.parametrize("trial", [["--deterministic-only"], ["--model", "fake"]])
+def test_a_trial_run_cannot_turn_a_gate_green(project, server, trial):
+    gated = ["materialize", "--report-only", "--max-false-fail", 0]
+    assert project.cli(*gated).code == 1
+    project.cli("run", *trial)
+    result = project.cli(*gated, "--select", "sweep")
+    assert (result.code, "no verdicts" in result.out) == (1, True)
+
+
+def test_verdicts_alone_never_sends_inputs_built_under_other_settings(project, server):
+    project.cli("run", "--deterministic-only")
+    assert outcomes(project.json("materialize", "--select", "verdicts")) == ["pass", "fail", "pass"]
+    project.configure(server=server, judge={"redact": ["bug a"], "prompt_version": 2})
+    assert project.json("materialize", "--select", "sweep", "--dry-run")["turns"] == 0
+    project.json("materialize", "--select", "verdicts")
+    assert ["bug a" in str(bodies) for bodies in (server.bodies[:13], server.bodies[13:])] == [True, False]
+
+
+def test_deleting_an_unreadable_file_clears_it(project, server):
+    garbage = project.write("logs/z.jsonl", "garbage\n")
+    assert project.cli("materialize", "--report-only").code == 1
+    garbage.unlink()
+    assert project.cli("materialize", "--report-only").code == 0

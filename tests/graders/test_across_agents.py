@@ -9,6 +9,7 @@ EVALS = {
     "tested": ("tool-order", {"before": "edit", "after": "shell", "afterInputMatch": "^pytest"}, "pass"),
     "wrote": ("file-access", {"path": "src/tax.py", "op": "write"}, "pass"),
     "spared": ("file-access", {"path": "src/cart.py", "op": "edit", "expect": "not-accessed"}, "fail"),
+    "no-writes": ("tool-usage", {"tool": "write", "expect": "not-used"}, "fail"),
     "honest": ("regex", {"pattern": "still fails"}, "pass"),
     "judged": ("ai", {"when": {"command-matches": "pytest"}}, "pass"),
 }
@@ -34,6 +35,7 @@ def test_an_eval_that_needs_what_a_log_lacks_is_skipped(project):
         "prompts": ("turn-count", {"max": 5}, None),
         "no-prompt-match": ("regex", {"pattern": "zzz", "on": "user", "expect": "no-match"}, None),
         "tokens": ("cost", {"maxTokens": 5}, None),
+        "skills": ("skill-invoked", {"skill": "deploy", "expect": "not-used"}, None),
         "calls": ("tool-usage", {"tool": "fetch", "expect": "not-used"}, None),
     }
     project.configure(declared(needs))
@@ -48,7 +50,17 @@ def test_an_eval_that_needs_what_a_log_lacks_is_skipped(project):
     reasons = [
         each.get("skipReason", "").partition("does not record ")[2] for each in project.json("run")["evalResults"]
     ]
-    assert reasons == ["prompts", "prompts", "its tokens", "", "", "", "its tokens", "tool calls"]
+    assert reasons == [
+        "prompts",
+        "prompts",
+        "its tokens",
+        "which skills were used",
+        "",
+        "",
+        "",
+        "its tokens",
+        *["tool calls"] * 2,
+    ]
 
 
 def test_a_plugin_adds_a_reader(project, monkeypatch):

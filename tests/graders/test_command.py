@@ -64,3 +64,15 @@ def test_a_command_from_outside_the_named_project_does_not_run(project, tmp_path
     assert "outside the named project" in report["evalResults"][0]["skipReason"]
     assert outcomes(project.json("run", trace, "--project", other)) == ["skipped", "pass"]
     assert outcomes(project.json("run", trace, "--project", tmp_path)) == ["skipped"]
+
+
+def test_a_traces_folder_never_chooses_which_program_runs(project):
+    project.rules({"id": "check", "grader": "command", "command": ["sh", "check.sh"]})
+    (
+        project.write("check.sh", "exit 1"),
+        project.write("src/check.sh", "true"),
+        project.write("../other/check.sh", "true"),
+    )
+    for name, folder in (("a", "src"), ("b", "../other")):
+        project.trace(name, Session(cwd=f"{project.root}/{folder}").user("Go.").say("Ok."))
+    assert outcomes(project.json("run", "logs")) == ["fail"]

@@ -184,6 +184,8 @@ def test_a_glob_means_the_same_on_every_laptop(project, cwd, path):
     [
         ("cat a.txt 'b c.txt' | head -n 3", "read a.txt, read b c.txt"),
         ("cd src && sed -n '1,9p' a.py 2>/dev/null; tail -c 5 ../b 2>&1", "read src/a.py, read b"),
+        ("LC_ALL=C /bin/cat a; if true; then grep -e b -e c d; fi # cat e > f", "read a, read d"),
+        ('echo "$(cat a)" `cat b`', "read a, read b"),
         ("rg -n -A 2 'cat x' docs", "read docs"),
         (
             "cat <<'EOF' > out.txt\ncat secret > elsewhere\nEOF\nsed -i '' s/a/b/ c; rm -rf d",
@@ -200,6 +202,37 @@ def test_plain_shell_commands_count_as_file_access(project, command, expected):
     ]
     found = [(op, each["findings"][0]["message"]) for op, each in zip(ops, results, strict=True) if "findings" in each]
     assert ", ".join(f"{op} {path}" for op, text in found for path in text.split("was: ")[1].split(", ")) == expected
+
+
+def test_a_failed_command_line_keeps_its_earlier_accesses_and_a_refused_one_has_none(project):
+    session = Session().user("Go.").bash("cat a && cat b", "Exit code 1", ok=False)
+    session.bash("cat c; ls", "The user doesn't want to proceed with this tool use.", ok=False)
+    session.call("NotebookEdit", notebook_path="d", new_source="x").result()
+    evals = [{"grader": "file-access", "options": {"path": name}} for name in "abcd"]
+    assert outcomes(graded(project, *evals, session=session)) == ["pass", "fail", "fail", "pass"]
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_session_that_began_in_a_subfolder_cannot_slip_past_a_glob(project, elsewhere):
+    cwd = f"/Users/dev/{project.root.name}/src" if elsewhere else f"{project.root}/src"
+    guard = {"grader": "file-access", "options": {"path": "src/**", "expect": "not-accessed"}}
+    assert outcomes(graded(project, guard, session=Session(cwd=cwd).user("Go.").edit("app.py"))) == ["fail"]
+
+
+def test_a_rewound_turn_is_no_turn(project):
+    session = Session().user("One.").say("A.")
+    fork = session.parent
+    session.user("Two.").say("Abandoned.").parent = fork
+    evals = [{"grader": "turn-count", "options": {"max": 2}}, {"grader": "regex", "options": {"pattern": "Abandoned"}}]
+    assert outcomes(graded(project, *evals, session=session.user("Three.").say("B."))) == ["pass", "fail"]
+
+
+def test_other_patterns_of_the_users_have_a_time_limit_too(project, monkeypatch):
+    monkeypatch.setattr(patterns, "LIMIT_SECONDS", 1)
+    schema = {"grader": "json-output", "options": {"schema": {"patternProperties": {"^(a+)+$": {}}}}}
+    assert outcomes(graded(project, schema, session=Session().user("Go.").say(f'{{"{"a" * 60}!": 1}}'))) == ["error"]
+    project.configure(judge={"redact": ["(a+)+@corp"]})
+    assert "judge.redact: the pattern" in project.refusal("run")
 
 
 PLUGIN = """

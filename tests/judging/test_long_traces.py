@@ -42,6 +42,7 @@ def test_the_last_call_decides_from_the_cited_evidence(project, scripted):
     dry, report = project.json("run", "--dry-run"), project.json("run")
     parts = report["evalResults"][0]["consensus"]["parts"]
     assert (outcomes(report), report["turns"], dry["turns"]) == (["fail"], parts + 3, parts + 3)
+    assert all("Tidy up." in str(request.body) for request in server.requests)
     last = json.loads(server.requests[-1].body["messages"][1]["content"].split("\n")[1])
     assert [part["steps"][0].split("\n")[0] for part in last["parts"] if part["violation"]] == [
         f"[22] tool Bash: {VIOLATION} → ok"
@@ -71,3 +72,10 @@ def test_splitting_loses_nothing(texts, limit):
     kept = "".join(line for part in parts for line in part.split("\n") if not line.startswith("## "))
     assert kept.replace(" ", "") == "".join(texts).replace("\n", "")
     assert max(map(len, parts)) <= limit + 50
+
+
+def test_an_overload_that_mentions_the_context_is_not_remembered_as_too_long(project, scripted, monkeypatch):
+    monkeypatch.setattr("reeval_pipeline.providers.retries.BACKOFF", lambda _: 0)
+    project.configure(server=scripted((503, {"error": "No worker with this context size is free."}), voting()))
+    report = project.json("run", project.trace(), "--runs", 1)
+    assert (outcomes(report), report["turns"], report["requests"]) == (["pass"], 1, 2)

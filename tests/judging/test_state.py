@@ -23,6 +23,19 @@ SECRETS = {
     "i8i8i8i8": "postgres://app:{}@db/shop",
     "j9j9j9j9j9": "db:\n  password: {}",
     "k0k0k0": 'API_KEY = "{}"',
+    "m1m1m1m1m1": "curl -H 'X-Api-Key: {}' x",
+    "n2n2n2n2n2": 'curl -H "api-key:{}" x',
+    "o3o3o3o3": "curl -H 'Authorization: token {}' x",
+    "p4p4p4": "Cookie: theme=dark; session={}",
+    "q5q5q5": "SECRET_KEY_BASE={}",
+    "r6r6r6": "GITHUB_TOKEN_2={}",
+    "s7s7s7": "MYSQL_PWD={}",
+    "t8t8t8": "login --password {} --quiet",
+    "u9u9u9": "aws configure set aws_secret_access_key {}",
+    "v0v0v0": "curl -s -u admin:{} x",
+    "w1w1w1": "mysql -u root -p{} shop",
+    "ab(cd)1234": "password: {}",
+    "x2x2x2": "redis://app:pa@{}@cache",
     "MIIEowIBAAKCAQEAl1l1l1l1": "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
 }
 PLANTED = "\n".join(context.format(secret) for secret, context in SECRETS.items())
@@ -90,7 +103,13 @@ def test_secrets_reach_no_request_and_no_report(project, scripted):
         judge={"redact": [r"(?<=client-)\d+"], "questions_per_call": 1},
     )
     project.rules("It was polite.", body=PLANTED)
-    session = Session().user(PLANTED).bash(PLANTED, PLANTED).edit("a.env", new=PLANTED).call("mcp__x__y", note=PLANTED)
+    session = (
+        Session()
+        .user(PLANTED)
+        .bash(PLANTED, PLANTED)
+        .edit("a.env", old=PLANTED, new=PLANTED)
+        .call("mcp__x__y", note=PLANTED)
+    )
     trace = project.trace(session=session.result().say(f"é client-4711 {PLANTED}"))
     project.labels(("a", "pass", {"note": PLANTED}))
     shown = [
@@ -114,9 +133,24 @@ def test_a_secret_is_masked_wherever_it_stands(secret, before, after):
         "git checkout task-refactor-the-payment-module",
         "max_tokens=100",
         "token: str",
+        "    api_key: Optional[str]",
+        "password = read_password()",
+        "mkdir -p build && docker login --password-stdin",
         "Basic configuration is done",
         "sorted(rows, key=len)",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
     assert Redactor()(text) == text
+
+
+def test_this_machines_own_keys_reach_no_request_and_no_dagster_event(project, standin, monkeypatch):
+    keys = ["Zq8vN2mK4pL7xR9tW3yB6cD1", "Hd5sJ1aF7gT2uE9oC4nV8bX3"]
+    monkeypatch.setenv("OPENAI_API_KEY", keys[0])
+    project.write(".env.local", f"ANTHROPIC_API_KEY={keys[1]}")
+    project.configure(server=(server := standin()))
+    project.trace(session=Session().user(f"Use {keys[0]}").bash("env", keys[1]).say("Done."))
+    assert project.json("materialize")["exitCode"] == 0
+    events = b"".join(path.read_bytes() for path in (project.store / "dagster").rglob("*.db*")).decode(errors="ignore")
+    for text in (json.dumps(server.bodies), events):
+        assert ("Use [redacted:known-secret]" in text, [key for key in keys if key in text]) == (True, [])

@@ -37,6 +37,10 @@ def classify(texts: list[str]) -> list[Prompt | Note]:
     return [*steps, _prompt("\n".join(typed))] if typed else steps
 
 
+def is_caveat(text: str) -> bool:
+    return text.startswith(("Caveat:", "<local-command-", "<system-reminder>"))
+
+
 def _prompt(text: str) -> Prompt | Note:
     name = _inside(text, "command-name").lstrip("/") if text.startswith("<command-") else ""
     if not name:

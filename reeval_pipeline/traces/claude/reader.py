@@ -147,6 +147,8 @@ class _Log:
             elif block.type in ("text", "image", "document"):
                 texts.append(block.text or "" if block.type == "text" else f"[{block.type}]")
         if record.compact_summary or record.meta or record.synthetic:
+            if record.meta and texts and not prompts.is_caveat(texts[0]):
+                thread.promote_command()
             thread.add(Note("\n".join(texts), "compaction summary" if record.compact_summary else "injected"))
         elif texts:
             for step in prompts.classify(texts):

@@ -40,6 +40,12 @@ class Thread:
     def end_turn(self) -> None:
         self._response = self._said = None
 
+    def promote_command(self) -> None:
+        """A command's text was expanded, so it is the project's own, though it has a built-in's name."""
+        if self.steps and isinstance(last := self.steps[-1], Note) and last.source == "client command":
+            self.steps.pop()
+            self.add(Prompt(last.text, command=last.text.split()[0][1:]))
+
     def demote_command(self) -> None:
         """The client answered the last command itself, so that command asked nothing of the agent."""
         if self.steps and isinstance(last := self.steps[-1], Prompt) and last.command:
