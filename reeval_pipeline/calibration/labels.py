@@ -26,6 +26,8 @@ class Label(Closed):
     eval: Text
     expected: Expected
     note: str | None = None
+    sampled: bool | None = None
+    """True if drawn at random within its outcome; false if picked, as an answer from the review queue is."""
 
     def positions(self, evals: Sequence["EvalName"]) -> list[int]:
         """Which of a trace's evals this is about. Unreadable front matter stands for every eval that it hides."""

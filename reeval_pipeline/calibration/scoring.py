@@ -15,6 +15,7 @@ from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import Outcome, Verdict
 
 Kind = Literal["agree", "false-pass", "false-fail", "review", "missed-review", "error", "skipped"]
+NO_GRADER = "none"
 NOT_GRADED = "no verdict is stored for this trace and eval; materialize the trace"
 
 
@@ -76,7 +77,7 @@ def _absent(label: Label, graded: Graded | None) -> Verdict:
         artifact="",
         artifact_name=label.artifact,
         artifact_type=label.type or "project-rules",
-        grader="none",
+        grader=NO_GRADER,
         outcome="error" if error else "skipped",
         error=error,
         skip_reason=None if error else empty or NOT_GRADED,
@@ -90,8 +91,8 @@ class Corpus:
         by_key = {each.key: each for each in graded}
         self.graded = graded
         self.pairs = [pair for key, each in labels.by_trace.items() for pair in join(each.values(), by_key.get(key))]
-        self._verdicts = [verdict for each in graded for verdict in each.verdicts]
-        self._all: Callable[[int], list[Consensus | None]] = cache(lambda runs: _consensus(self._verdicts, runs))
+        self.verdicts = [verdict for each in graded for verdict in each.verdicts]
+        self.ensembles: Callable[[int], list[Consensus | None]] = cache(lambda runs: _consensus(self.verdicts, runs))
 
     def counts(self, setting: Setting) -> Counts:
         labelled = [pair.verdict for pair in self.pairs]
@@ -110,11 +111,12 @@ class Corpus:
             errored=kinds["error"],
             skipped=kinds["skipped"],
             agreement=kinds["agree"] / scored if scored else None,
-            review_volume=_outcomes(self._verdicts, self._all(setting.ensemble_runs), setting.zones).count(
-                "needs-review"
-            ),
+            review_volume=self.review_volume(setting),
             insufficient=sum(bool(each.judged) and not found for each, found in zip(labelled, ensembles, strict=True)),
         )
+
+    def review_volume(self, setting: Setting) -> int:
+        return _outcomes(self.verdicts, self.ensembles(setting.ensemble_runs), setting.zones).count("needs-review")
 
 
 def _consensus(verdicts: Sequence[Verdict], runs: int) -> list[Consensus | None]:

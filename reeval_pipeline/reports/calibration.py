@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from reeval_pipeline.calibration.scoring import Pair, Setting
 from reeval_pipeline.reports.blocks import Block, Entries, Entry, Heading, Lines, Table, section
 from reeval_pipeline.reports.run import percent, reasons, votes
+from reeval_pipeline.reports.trust import certificate_blocks, trust_blocks
 from reeval_pipeline.stages.calibration import Calibration, SweepRow
 from reeval_pipeline.text import plural, shown
 
@@ -39,9 +40,11 @@ def calibration_blocks(
         Lines([" · ".join(described)]),
         Heading(f"Agreement {counts.agree}/{counts.scored} ({percent(counts.agreement)})"),
         Table(["count", "of", "meaning"], rows, headed=False),
+        *trust_blocks(calibration),
         *section("Disagreements", Entries([_entry(pair) for pair in calibration.disagreements])),
         *section("Unscored (no evidence either way)", Entries([_entry(pair) for pair in calibration.unscored])),
         *(sweep_blocks(sweep) if sweep else []),
+        *(certificate_blocks(calibration.certificate) if calibration.certificate else []),
         *section("Thresholds", Lines(gates)),
         *section("Warnings", Lines([*warnings, *calibration.warnings], "! ")),
     ]

@@ -7,7 +7,11 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from reeval_pipeline.calibration.accuracy import Accuracy, accuracy
+from reeval_pipeline.calibration.certification import Certificate, certify
+from reeval_pipeline.calibration.evals import EvalRow, eval_rows
 from reeval_pipeline.calibration.labels import Labels
+from reeval_pipeline.calibration.sampling import Sample, by_eval
 from reeval_pipeline.calibration.scoring import NOT_GRADED, Corpus, Counts, Pair, Setting
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.config.settings import Settings
@@ -31,6 +35,9 @@ class Calibration:
     corpus: Corpus
     setting: Setting
     counts: Counts
+    accuracy: Accuracy
+    evals: list[EvalRow]
+    certificate: Certificate | None
     disagreements: list[Pair]
     unscored: list[Pair]
     gates: list[Gate]
@@ -71,11 +78,16 @@ def calibration_report(graded: Sequence[Graded], labels: Labels, settings: Setti
         if pair.kind != "agree"
     ]
     exceeded = [f"the {gate.name} threshold was exceeded" for gate in gates if gate.exceeded]
+    groups, max_error = by_eval(corpus, setting), settings.calibrate.certify
+    sample = Sample.across(groups.values())
     return Calibration(
         labels_file=labels.document.path,
         corpus=corpus,
         setting=setting,
         counts=counts,
+        accuracy=accuracy(sample),
+        evals=eval_rows(groups, setting.zones),
+        certificate=certify(sample, groups.values(), max_error) if max_error else None,
         disagreements=[pair for pair in listed if pair.kind != "skipped"],
         unscored=[pair for pair in listed if pair.kind == "skipped"],
         gates=gates,
@@ -97,7 +109,7 @@ def sweep(calibration: Calibration, settings: Settings) -> list[SweepRow]:
 
 
 def _gaps(corpus: Corpus, counts: Counts, ungraded: int) -> list[str]:
-    verdicts = [verdict for each in corpus.graded for verdict in each.verdicts]
+    verdicts = corpus.verdicts
     missing = sum(pair.verdict.skip_reason == NOT_GRADED for pair in corpus.pairs)
     unreadable = sum(bool(each.trace.error) for each in corpus.graded)
     cut = sum(verdict.over_budget for verdict in verdicts)

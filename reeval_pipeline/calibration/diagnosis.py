@@ -1,0 +1,83 @@
+"""What is wrong with a troubled eval, and which change would help."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from reeval_pipeline.calibration.leaning import Leaning, leaning
+from reeval_pipeline.calibration.sampling import GRADED, Sample
+from reeval_pipeline.calibration.scoring import Pair
+from reeval_pipeline.config.judge import Zones
+from reeval_pipeline.judging.consensus import Consensus
+from reeval_pipeline.text import plural
+
+TROUBLED = 0.1
+"""The share of an eval's graded verdicts at which a cause of reviews is worth naming."""
+JUST_UNDER = 0.15
+CONFIDENT = 0.9
+
+
+class Diagnosis(Struct):
+    kind: Literal["confident-errors", "hesitant-errors", "blunt-check", "split-votes", "under-zone", "unsure"]
+    count: int
+    advice: str
+
+
+def diagnose(sample: Sample, zones: Zones) -> list[Diagnosis]:
+    """Every label counts here, however it was chosen: a mistake is one whether or not it is typical."""
+    least = max(1, TROUBLED * sum(sample.outcomes[outcome] for outcome in GRADED))
+    labelled = [(pair, found) for pair in sample.pairs if (found := _leaning(pair))]
+    reviews = [each for each in _reviews(sample, labelled, zones) if each.count >= least]
+    return [each for each in _errors(sample, labelled) if each.count] + reviews
+
+
+def _leaning(pair: Pair) -> Leaning | None:
+    return leaning(pair.verdict, Consensus.of(pair.verdict.runs))
+
+
+def _errors(sample: Sample, labelled: list[tuple[Pair, Leaning]]) -> Iterator[Diagnosis]:
+    mistakes = ("false-pass", "false-fail")
+    wrong = [found for pair, found in labelled if pair.kind in mistakes]
+    # A higher zone helps only if it can shut out the mistake and still admit a right verdict.
+    best = dict(sorted(found[:2] for pair, found in labelled if pair.kind == "agree"))
+    hesitant = [each for each in wrong if each.confidence < min(CONFIDENT, best.get(each.zone, 0))]
+    confident = len(wrong) - len(hesitant)
+    advice = "no threshold helps, so rewrite the assertion or try another judge"
+    yield Diagnosis("confident-errors", confident, f"{plural(confident, 'confident error')}: {advice}")
+    for zone, highest in dict(sorted(each[:2] for each in hesitant)).items():
+        count = sum(each.zone == zone for each in hesitant)
+        yield Diagnosis("hesitant-errors", count, f"{plural(count, 'hesitant error')}: raise {zone} above {highest:g}")
+    count = sum(pair.kind in mistakes and not pair.verdict.judged for pair in sample.pairs)
+    yield Diagnosis("blunt-check", count, f"{plural(count, 'wrong verdict')} from a check: change its options")
+
+
+def _reviews(sample: Sample, labelled: list[tuple[Pair, Leaning]], zones: Zones) -> Iterator[Diagnosis]:
+    reviews = [
+        (ensemble, leaning(verdict, ensemble))
+        for verdict, ensemble in zip(sample.verdicts, sample.ensembles, strict=True)
+        if ensemble and verdict.outcome == "needs-review"
+    ]
+    split = sum(ensemble.agreement < 1 for ensemble, _ in reviews)
+    yield Diagnosis("split-votes", split, f"{plural(split, 'review')} with split votes: sharpen the assertion")
+    contradicted = [
+        found
+        for pair, found in labelled
+        if pair.verdict.outcome == "needs-review" and pair.label.expected != found.outcome
+    ]
+    unsure = 0
+    for zone, setting in (("autoPass", zones.auto_pass), ("autoFail", zones.auto_fail)):
+        under = [found.confidence for _, found in reviews if found and found.zone == zone]
+        near = [confidence for confidence in under if confidence >= round(setting - JUST_UNDER, 9)]
+        unsure += len(under) - len(near)
+        if near:
+            lowest = min(near)
+            wrong = sum(each.zone == zone and each.confidence >= lowest for each in contradicted)
+            yield _under_zone(zone, len(near), lowest, wrong)
+    advice = "check that the state shows what the assertion asks about"
+    yield Diagnosis("unsure", unsure, f"{plural(unsure, 'unanimous review')} far under the zone: {advice}")
+
+
+def _under_zone(zone: str, count: int, lowest: float, wrong: int) -> Diagnosis:
+    advice = f"keep it, since the labels contradict {wrong:,}" if wrong else f"lower it to {lowest:g}"
+    return Diagnosis("under-zone", count, f"{plural(count, 'unanimous review')} just under {zone}: {advice}")
