@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from typing import NamedTuple
 
 from msgspec import Struct
 
-from reeval_pipeline.calibration.leaning import ZONES, leaning
+from reeval_pipeline.calibration.leaning import ZONES, Leaning, leaning
 from reeval_pipeline.calibration.sampling import Sample
 from reeval_pipeline.stats import Scored, certify_stratified, certify_threshold, labels_needed
 
@@ -36,7 +35,7 @@ class Certificate(Struct, rename="camel"):
     """Judged evals without a usable label. The zones govern them too, with no guarantee."""
 
 
-class _Candidate(NamedTuple):
+class _Candidate(Struct, gc=False):
     outcome: str
     confidence: float
     is_right: bool | None
@@ -47,7 +46,7 @@ def certify(sample: Sample, groups: Collection[Sample], max_error: float) -> Cer
     """`sample` pools those of `groups` that the labels speak for."""
     expected = {id(pair.verdict): pair.label.expected for pair in sample.usable}
     candidates: dict[str, list[_Candidate]] = defaultdict(list)
-    governed: list[tuple[str, float]] = []
+    governed: list[Leaning] = []
     reviews = uncovered = 0
     for group in groups:
         is_covered = any(id(pair.verdict) in expected for pair in group.pairs)
@@ -56,13 +55,13 @@ def certify(sample: Sample, groups: Collection[Sample], max_error: float) -> Cer
             if not (found := leaning(verdict, ensemble)):
                 reviews += verdict.outcome == "needs-review"
                 continue
-            governed.append(found[:2])
+            governed.append(found)
             if is_covered:
                 label = expected.get(id(verdict))
                 is_right = None if label is None else label == found.outcome
                 candidates[found.zone].append(_Candidate(verdict.outcome, found.confidence, is_right))
     zones = {name: _zone(candidates[name], max_error, sample.is_random) for name in ZONES.values()}
-    reviews += sum((least := zones[name].threshold) is None or confidence < least for name, confidence in governed)
+    reviews += sum((least := zones[each.zone].threshold) is None or each.confidence < least for each in governed)
     return Certificate(max_error, CONFIDENCE, zones, reviews, not sample.is_random, uncovered)
 
 

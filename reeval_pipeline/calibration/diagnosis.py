@@ -40,12 +40,12 @@ def _errors(sample: Sample, labelled: list[tuple[Pair, Leaning]]) -> Iterator[Di
     mistakes = ("false-pass", "false-fail")
     wrong = [found for pair, found in labelled if pair.kind in mistakes]
     # A higher zone helps only if it can shut out the mistake and still admit a right verdict.
-    best = dict(sorted(found[:2] for pair, found in labelled if pair.kind == "agree"))
+    best = dict(sorted((found.zone, found.confidence) for pair, found in labelled if pair.kind == "agree"))
     hesitant = [each for each in wrong if each.confidence < min(CONFIDENT, best.get(each.zone, 0))]
     confident = len(wrong) - len(hesitant)
     advice = "no threshold helps, so rewrite the assertion or try another judge"
     yield Diagnosis("confident-errors", confident, f"{plural(confident, 'confident error')}: {advice}")
-    for zone, highest in dict(sorted(each[:2] for each in hesitant)).items():
+    for zone, highest in dict(sorted((each.zone, each.confidence) for each in hesitant)).items():
         count = sum(each.zone == zone for each in hesitant)
         yield Diagnosis("hesitant-errors", count, f"{plural(count, 'hesitant error')}: raise {zone} above {highest:g}")
     count = sum(pair.kind in mistakes and not pair.verdict.judged for pair in sample.pairs)

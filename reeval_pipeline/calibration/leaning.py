@@ -1,7 +1,8 @@
 """What a unanimous ensemble decides once a zone lets it."""
 
 import math
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from reeval_pipeline.config.judge import Zones
 from reeval_pipeline.judging.consensus import Consensus, outcome_of
@@ -11,7 +12,7 @@ ZONES = {"pass": "autoPass", "fail": "autoFail"}
 _OPEN = Zones(auto_pass=0, auto_fail=0)
 
 
-class Leaning(NamedTuple):
+class Leaning(Struct, gc=False):
     zone: str
     confidence: float
     """Rounded down to three places, so that a zone set to it admits the verdict."""
