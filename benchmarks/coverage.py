@@ -20,6 +20,7 @@ from scipy.stats import binomtest
 
 from reeval_pipeline.calibration.labels import Labels
 from reeval_pipeline.config.judge import Zones
+from reeval_pipeline.config.load import Config
 from reeval_pipeline.config.settings import Settings
 from reeval_pipeline.judging.consensus import scored
 from reeval_pipeline.records.rows import Graded, StoredTrace
@@ -117,7 +118,7 @@ def seconds(traces: int = 10_000, evals: int = 10, labelled: int = 100) -> float
         (file := Path(folder, "labels.yaml")).write_text(json.dumps({"version": 1, "labels": rows}))
         labels = Labels.load(file, lambda path: path.name)
     start = time.perf_counter()
-    calibration_report(graded, labels, Settings.model_validate({"calibrate": {"certify": 0.1}}))
+    calibration_report(graded, labels, Config(Settings.model_validate({"calibrate": {"certify": 0.1}}), Path(folder)))
     return time.perf_counter() - start
 
 

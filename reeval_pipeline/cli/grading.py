@@ -69,7 +69,7 @@ def calibrate(
         labels.require_corpus(keys)
         check_labels(labels, selection, config, store)
         batch = _grade(selection, config, store, swept=keys if sweep else ())
-    report = calibration.calibration_report(batch.graded, labels, config.settings)
+    report = calibration.calibration_report(batch.graded, labels, config)
     rows = calibration.sweep(report, config.settings) if sweep else None
     ending = closing(batch, report.failures, "the measurement is complete, and no threshold was exceeded")
     emit(

@@ -88,6 +88,9 @@ class LabelFlags:
     max_false_pass: Annotated[int | None, Option(min=0, help="Exit 1 above this many false passes.")] = None
     max_false_fail: Annotated[int | None, Option(min=0, help="Exit 1 above this many false fails.")] = None
     max_review: Annotated[int | None, Option(min=0, help="Exit 1 above this review volume.")] = None
+    certify: Annotated[
+        float | None, Option(metavar="SHARE", help="Find the loosest zones with at most this share of wrong verdicts.")
+    ] = None
 
 
 @dataclass

@@ -23,6 +23,7 @@ class CalibrateSettings(Closed):
     max_false_pass: NonNegativeInt | None = None
     max_false_fail: NonNegativeInt | None = None
     max_review: NonNegativeInt | None = None
+    certify: Annotated[float, Field(ge=0.001, lt=1)] | None = None
     sweep: Grid = Field(default_factory=Grid)
 
     @property

@@ -16,7 +16,6 @@ from reeval_pipeline.defs.partitions import NAME, PARTITIONS
 from reeval_pipeline.defs.resources import BudgetResource, ProvidersResource, StoreResource, Watcher
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.judging.pool import JudgePool
-from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.records.rows import Attempt, Graded, JudgeInputs, Source, StoredTrace
 from reeval_pipeline.stages import attempts as planning
 from reeval_pipeline.stages import calibration
@@ -79,7 +78,7 @@ def verdicts_at(prompt_version: str) -> dg.AssetsDefinition:
         config = providers.applied_to(project)
         with (
             _scope(context, config, store) as scope,
-            JudgePool(config.settings.judge, Router.of(config), scope.store, budget.open()) as pool,
+            JudgePool(config, scope.store, budget.open()) as pool,
         ):
             labels = calibration.load_labels(config, scope.store)
             labelled = labels.by_trace if labels else {}
@@ -131,7 +130,7 @@ def stored_calibration(instance: dg.DagsterInstance, config: Config, store: Stor
     stored = (each for each in store.shelf(Graded, keys) if _is_by_this_judge(each, config))
     graded = calibration.rescored(stored, config.settings)
     graded.sort(key=lambda each: each.trace.path)
-    return calibration.calibration_report(graded, labels, config.settings, ungraded=len(keys) - len(graded))
+    return calibration.calibration_report(graded, labels, config, ungraded=len(keys) - len(graded))
 
 
 def _is_by_this_judge(graded: Graded, config: Config) -> bool:

@@ -94,7 +94,8 @@ def of_graded(graded: Graded, labels: Iterable[Label]) -> Metadata:
 def of_calibration(calibration: Calibration) -> Metadata:
     failures = [Lines([f"Not passed: {'; '.join(calibration.failures)}."])] if calibration.failures else []
     report = _markdown(*calibration_blocks(calibration), *failures)
-    return _present(report=report, **msgspec.to_builtins(calibration.counts))
+    trust = {"accuracy": calibration.accuracy, "evals": calibration.evals, "certificate": calibration.certificate}
+    return _present(report=report, **msgspec.to_builtins(calibration.counts), trust=msgspec.to_builtins(trust))
 
 
 def of_sweep(rows: Sequence[SweepRow]) -> Metadata:

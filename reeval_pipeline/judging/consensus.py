@@ -23,13 +23,14 @@ class Consensus(Struct, gc=False):
     not_applicable: int = 0
     errors: int = 0
     confidence_units: int = 0
+    score_units: int = 0
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> "Consensus":
         votes = [run.vote for run in runs]
         units = sum([round(run.confidence * _UNITS) for run in runs if run.confidence])
-        count = votes.count
-        return cls(count("pass"), count("fail"), count("partial"), count("not-applicable"), count(None), units)
+        score = sum([round(run.score * _UNITS) for run in runs if run.score])
+        return cls(*map(votes.count, ("pass", "fail", "partial", "not-applicable", None)), units, score)
 
     @property
     def votes(self) -> int:
@@ -38,6 +39,10 @@ class Consensus(Struct, gc=False):
     @property
     def mean_confidence(self) -> float:
         return self.confidence_units / (self.votes * _UNITS) if self.votes else 0
+
+    @property
+    def mean_score(self) -> float:
+        return self.score_units / (self.votes * _UNITS) if self.votes else 0
 
     @property
     def agreement(self) -> float:
@@ -62,9 +67,19 @@ class Consensus(Struct, gc=False):
             return "fail"
         return "needs-review"
 
+    def outcome_at(self, threshold: float) -> Outcome:
+        """Decided by the mean score."""
+        if not self.votes:
+            return "error"
+        if self.errors:
+            return "needs-review"
+        return "pass" if self.score_units >= self.votes * round(threshold * _UNITS) else "fail"
 
-def outcome_of(verdict: Verdict, consensus: Consensus, zones: Zones) -> Outcome:
-    outcome = consensus.outcome(zones)
+
+def outcome_of(verdict: Verdict, consensus: Consensus, zones: Zones, threshold: float | None = None) -> Outcome:
+    """`threshold` takes the place of the verdict's own, if it has one."""
+    own = verdict.judged and verdict.judged.threshold
+    outcome = consensus.outcome(zones) if own is None else consensus.outcome_at(own if threshold is None else threshold)
     if outcome in ("pass", "skipped") and verdict.judged and verdict.judged.contested:
         return "needs-review"
     # As with every grader, only a finding of severity `error` fails an eval.
@@ -79,11 +94,12 @@ def scored(verdict: Verdict, ensemble_runs: int, zones: Zones) -> Verdict:
         return verdict
     consensus = Consensus.of(judged.runs[:count])
     outcome = outcome_of(verdict, consensus, zones)
+    is_waived = verdict.severity != "error" and not consensus.passes
     return replace(
         verdict,
         outcome=outcome,
         judged=judged if judged.ensemble_runs == count else replace(judged, ensemble_runs=count),
-        findings=(Finding(NOT_MET, verdict.severity),) if outcome == "pass" and not consensus.passes else (),
+        findings=(Finding(NOT_MET, verdict.severity),) if outcome == "pass" and is_waived else (),
         error=judged.runs[0].error if outcome == "error" else None,
         skip_reason=NOT_APPLICABLE if outcome == "skipped" else None,
     )

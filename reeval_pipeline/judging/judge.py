@@ -30,9 +30,9 @@ _SAMPLE = Question("a", "e", ("p",), ("f",), "n", "i")
 
 
 class Judge:
-    def __init__(self, model: Model, settings: JudgeSettings) -> None:
+    def __init__(self, model: Model, settings: JudgeSettings, redact: Redactor) -> None:
         self.model, self._temperature = model, settings.temperature
-        self._redact = Redactor(settings.redact)
+        self._redact = redact
         self._instructions = settings.instructions and self._redact(settings.instructions)
         # The digest of a sample request: editing the prompt can never replay the old one's answers.
         sample = (

@@ -11,12 +11,13 @@ from itertools import count, islice, takewhile
 from math import ceil
 from typing import Self, TypeVar
 
-from reeval_pipeline.config.judge import JudgeSettings
+from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.judge import Judge
 from reeval_pipeline.providers.base import Receipt
 from reeval_pipeline.providers.gate import Gate
+from reeval_pipeline.providers.keys import redactor_for
 from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.records.evals import Question
 from reeval_pipeline.records.runs import Run, Spend
@@ -80,9 +81,10 @@ class _Lane:
 class JudgePool:
     """One invocation's judges, budget and calls."""
 
-    def __init__(self, settings: JudgeSettings, router: Router, store: Store, budget: Budget) -> None:
-        self.budget = budget
-        self._settings, self._router, self._store = settings, router, store
+    def __init__(self, config: Config, store: Store, budget: Budget) -> None:
+        self.budget, settings = budget, config.settings.judge
+        self._settings, self._router, self._store = settings, Router.of(config), store
+        self._redact = redactor_for(config)
         self._judges: dict[str, Judge] = {}
         self._caches: dict[Judge, VerdictCache] = {}
         self._prepared: set[Judge] = set()
@@ -97,7 +99,8 @@ class JudgePool:
             raise UsageError(NO_MODEL)
         if name not in self._judges:
             lane = self._providers[name.partition("/")[0]]
-            judge = self._judges[name] = Judge(self._router.model(name, self._settings, lane.gate), self._settings)
+            routed = self._router.model(name, self._settings, lane.gate)
+            judge = self._judges[name] = Judge(routed, self._settings, self._redact)
             self._lanes[judge] = lane
             if self._settings.cache:
                 self._caches[judge] = self._store.cache(judge.key)

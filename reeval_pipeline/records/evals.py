@@ -42,6 +42,8 @@ class Eval(Struct, frozen=True, omit_defaults=True):
     provider: str | None = None
     model: str | None = None
     runs: int | None = None
+    threshold: float | None = None
+    """Set for a live eval's judge call, which passes on its score and not on the zones."""
     state: dict[str, Any] = {}
     command: tuple[str, ...] = ()
     success_exit_codes: tuple[int, ...] = (0,)

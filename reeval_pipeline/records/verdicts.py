@@ -19,6 +19,8 @@ class Judged(Camel, gc=False):
     ensemble_runs: int
     has_own_count: bool = False
     """The eval sets `runs`, so the configured count does not apply."""
+    threshold: float | None = None
+    """The mean score that passes. With one, the zones do not apply."""
     parts: int = 0
     """How many parts the state was read in, if it was too long for one call."""
     contested: bool = False

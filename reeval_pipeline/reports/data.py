@@ -1,6 +1,7 @@
 """The reports as JSON. The names are a contract: see docs/reports.md."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from reeval_pipeline.calibration.scoring import Pair, Setting
 from reeval_pipeline.judging.consensus import Consensus
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import Verdict
+from reeval_pipeline.redaction import Redactor
 from reeval_pipeline.reports.batch import Batch, Group, Tally, trace_warnings, weighted_rate
 from reeval_pipeline.stages.calibration import Calibration, SweepRow
 from reeval_pipeline.text import shown
@@ -37,7 +39,7 @@ def batch_data(batch: Batch) -> Json:
         "reason": batch.unjudged[0][1].skip_reason,
     }
     return {
-        "traces": list(map(_trace, batch.graded, statuses)),
+        "traces": list(map(partial(_trace, redact=Redactor(batch.settings.judge.redact)), batch.graded, statuses)),
         "artifacts": [_rate(key, group) for key, group in batch.by_artifact().items()],
         "evals": [
             _rate(key, group) | {"evalName": group[0][1].eval_name, "graders": sorted({v.grader for _, v in group})}
@@ -63,6 +65,9 @@ def calibration_data(calibration: Calibration, sweep: Sequence[SweepRow] | None,
         "corpus": [each.trace.path for each in calibration.corpus.graded],
         "setting": _setting(calibration.setting),
         "counts": calibration.counts,
+        "accuracy": calibration.accuracy,
+        "evals": calibration.evals,
+        **_present(certificate=calibration.certificate),
         "disagreements": list(map(_pair, calibration.disagreements)),
         "unscored": list(map(_pair, calibration.unscored)),
         **_present(sweep=rows or None),
@@ -98,7 +103,7 @@ def _status(batch: Batch, graded: Graded) -> str:
     return "failed" if not batch.is_clean(graded) else "passed" if Tally.of(graded.verdicts).graded else "skipped"
 
 
-def _trace(graded: Graded, status: str) -> Json:
+def _trace(graded: Graded, status: str, redact: Redactor) -> Json:
     trace = graded.trace
     return _present(
         file=trace.path,
@@ -106,7 +111,7 @@ def _trace(graded: Graded, status: str) -> Json:
         status=status,
         source=trace.format,
         sessionId=trace.session_id,
-        cwd=trace.cwd,
+        cwd=trace.cwd and redact(trace.cwd),
         model=trace.model,
         turnCount=trace.turns,
         error=trace.error,

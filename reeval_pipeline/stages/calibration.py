@@ -12,14 +12,14 @@ from reeval_pipeline.calibration.certification import Certificate, certify
 from reeval_pipeline.calibration.evals import EvalRow, eval_rows
 from reeval_pipeline.calibration.labels import Labels
 from reeval_pipeline.calibration.sampling import Sample, by_eval
-from reeval_pipeline.calibration.scoring import NOT_GRADED, Corpus, Counts, Pair, Setting
+from reeval_pipeline.calibration.scoring import NO_GRADER, NOT_GRADED, Corpus, Counts, Pair, Setting
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.config.settings import Settings
 from reeval_pipeline.judging.consensus import scored
+from reeval_pipeline.providers.keys import redactor_for
 from reeval_pipeline.records.rows import Graded
-from reeval_pipeline.redaction import Redactor
 from reeval_pipeline.store.store import Store
-from reeval_pipeline.text import plural, some
+from reeval_pipeline.text import plural, shown, some
 
 
 class Gate(Struct):
@@ -65,10 +65,11 @@ def rescored(graded: Iterable[Graded], settings: Settings) -> list[Graded]:
     return [replace(each, verdicts=tuple([scored(one, runs, zones) for one in each.verdicts])) for each in graded]
 
 
-def calibration_report(graded: Sequence[Graded], labels: Labels, settings: Settings, ungraded: int = 0) -> Calibration:
+def calibration_report(graded: Sequence[Graded], labels: Labels, config: Config, ungraded: int = 0) -> Calibration:
     """`graded` is scored under the current settings. `ungraded` counts the corpus's traces that it lacks."""
+    settings = config.settings
     corpus, setting = Corpus(graded, labels), Setting(settings.judge.ensemble_runs, settings.judge.zones)
-    counts, redact = corpus.counts(setting), Redactor(settings.judge.redact)
+    counts, redact = corpus.counts(setting), redactor_for(config)
     actual = {"falsePass": counts.false_pass, "falseFail": counts.false_fail, "review": counts.review_volume}
     limits = {name: limit for name, limit in settings.calibrate.limits.items() if limit is not None}
     gates = [Gate(name, limit, actual[name], actual[name] > limit) for name, limit in limits.items()]
@@ -109,16 +110,21 @@ def sweep(calibration: Calibration, settings: Settings) -> list[SweepRow]:
 
 
 def _gaps(corpus: Corpus, counts: Counts, ungraded: int) -> list[str]:
-    verdicts = corpus.verdicts
-    missing = sum(pair.verdict.skip_reason == NOT_GRADED for pair in corpus.pairs)
-    unreadable = sum(bool(each.trace.error) for each in corpus.graded)
-    cut = sum(verdict.over_budget for verdict in verdicts)
+    verdicts, labelled = corpus.verdicts, [pair.verdict for pair in corpus.pairs]
+    missing = sum(verdict.skip_reason == NOT_GRADED for verdict in labelled)
+    unreadable = [shown(each.trace.path) for each in corpus.graded if each.trace.error]
+    cut = sum(verdict.is_unfunded for verdict in verdicts)
+    shallow = sum(verdict.over_budget for verdict in verdicts) - cut
     failed = sum(verdict.outcome == "error" and bool(verdict.judged) for verdict in verdicts)
+    broken = sum(each.outcome == "error" and not each.judged and each.grader != NO_GRADER for each in labelled)
+    more = "(raise --max-turns or judge.max_turns)"
     gaps = [
-        (unreadable, f"{plural(unreadable, 'trace')} could not be evaluated"),
-        (cut, f"the turn budget cut {plural(cut, 'eval')} short (raise --max-turns or judge.max_turns)"),
+        (len(unreadable), f"{plural(len(unreadable), 'trace')} could not be evaluated ({some(unreadable, 3)})"),
+        (cut, f"the turn budget cut {plural(cut, 'eval')} short {more}"),
+        (shallow, f"the turn budget did not cover the sweep's extra runs for {plural(shallow, 'eval')} {more}"),
         (failed, f"the judge gave no answer for {plural(failed, 'eval')}"),
-        (ungraded, f"no verdicts are stored yet for {plural(ungraded, 'trace')}"),
+        (broken, f"{plural(broken, 'labelled eval')} could not be graded"),
+        (ungraded, f"no verdicts by the configured judge are stored yet for {plural(ungraded, 'trace')}"),
         (missing, f"no verdict is stored for {plural(missing, 'label')}"),
         (not counts.scored, "nothing was scored, since every label joined to a skipped result"),
     ]

@@ -6,7 +6,6 @@ from reeval_pipeline.calibration.labels import Labels
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.pool import JudgePool
-from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import Spend
 from reeval_pipeline.stages.attempts import attempts
@@ -26,7 +25,7 @@ def grade(
     scope, judge = Scope(config, store, selection.keys), config.settings.judge
     inputs = judge_inputs(attempts(traces(selection.sources, scope), scope), scope)
     done = {}
-    with JudgePool(judge, Router.of(config), store, Budget(judge.max_turns)) as pool:
+    with JudgePool(config, store, Budget(judge.max_turns)) as pool:
         for graded in verdicts(inputs, scope, pool, swept):
             done[graded.key] = graded
             watch(graded)

@@ -12,7 +12,6 @@ from reeval_pipeline.judging import prompt
 from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.parts import Reading
 from reeval_pipeline.judging.pool import Ask, JudgePool
-from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.providers.size import CHARS_PER_TOKEN
 from reeval_pipeline.records.evals import Question
 from reeval_pipeline.records.rows import JudgeInputs
@@ -43,7 +42,7 @@ def estimate(inputs: Iterable[JudgeInputs], scope: Scope, swept: Collection[str]
     if not scope.settings.judge.model:
         config = config.with_flags({"judge.model": "fake/0.5", "judge.cache": False})
     # With no turns to give, the pool looks everything up and calls nothing.
-    with JudgePool(config.settings.judge, Router.of(config), scope.store, Budget(0)) as pool:
+    with JudgePool(config, scope.store, Budget(0)) as pool:
         counter = _Counter(Scope(config, scope.store, scope.keys), pool)
         for asked in pool.answer(counter.jobs(inputs, swept)):
             counter.count(*asked)

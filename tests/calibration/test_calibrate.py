@@ -126,6 +126,13 @@ def test_an_incomplete_measurement_exits_1(project, corpus_of):
     project.write("logs/t1.jsonl", b"\x89PNG\n\xff\n")
     lost = project.json("calibrate")
     assert (lost["exitCode"], lost["counts"]["errored"], lost["counts"]["agree"]) == (1, 1, 1)
+    assert lost["exitReasons"] == ["1 trace could not be evaluated (logs/t1.jsonl)"]
+
+
+def test_a_budget_that_covers_only_the_configured_runs_says_so(project, corpus_of):
+    corpus_of(GRID[:2])
+    [reason] = project.json("calibrate", "--sweep", "--max-turns", 6)["exitReasons"]
+    assert "did not cover the sweep's extra runs for 2 evals" in reason
 
 
 def test_an_outage_is_no_clean_measurement(project, corpus_of):
@@ -158,7 +165,8 @@ def test_labels_hidden_by_eval_skip_or_bad_front_matter_are_counted_not_refused(
     )
     assert project.json("calibrate")["counts"]["skipped"] == 1
     project.write("CLAUDE.md", "---\nmetadata:\n  evals: [\n---\nRules.")
-    assert project.json("calibrate")["counts"]["errored"] == 1
+    broken = project.json("calibrate")
+    assert (broken["counts"]["errored"], broken["exitReasons"]) == (1, ["1 labelled eval could not be graded"])
 
 
 LABEL = "  - trace: logs/a.jsonl\n    artifact: config\n    eval: ran-tests\n    expected: pass\n"

@@ -15,7 +15,6 @@ from reeval_pipeline.config.settings import Settings
 from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.pool import Ask, JudgePool
 from reeval_pipeline.providers.base import Receipt
-from reeval_pipeline.providers.routing import Router
 from reeval_pipeline.records.evals import Question
 from reeval_pipeline.store.store import Store
 
@@ -65,7 +64,7 @@ language_routes = on(*(route for route in ROUTES if not route.decides))
 def pool_of(judge=None, **settings):
     config = Config(Settings.model_validate({"judge": {"cache": False} | (judge or {})} | settings), Path.cwd())
     store = Store(config.home)
-    with JudgePool(config.settings.judge, Router.of(config), store, Budget(10**6)) as pool:
+    with JudgePool(config, store, Budget(10**6)) as pool:
         yield pool, store
 
 
