@@ -22,7 +22,7 @@ from reeval_pipeline.calibration.labels import Labels
 from reeval_pipeline.config.judge import Zones
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.config.settings import Settings
-from reeval_pipeline.judging.consensus import scored
+from reeval_pipeline.judging.consensus import Consensus, scored
 from reeval_pipeline.records.rows import Graded, StoredTrace
 from reeval_pipeline.records.runs import JudgeKey, Run, Vote
 from reeval_pipeline.records.verdicts import Judged, Verdict
@@ -75,6 +75,16 @@ def coverage(votes: Votes, size: int, trials: int, seed: int = 0) -> dict[str, C
         held = statistics.fmean(rate.low <= truth <= rate.high for rate in rates)
         results[judge] = Coverage(held, statistics.fmean(rate.high - rate.low for rate in rates), alone)
     return results
+
+
+def panel(votes: Votes, size: int) -> tuple[float, float]:
+    """The share of true failures that the most accurate judges pass together, and of all items that go to review."""
+    best = sorted(votes.by_judge, key=votes.accuracy, reverse=True)[:size]
+    runs = {"pass": Run("pass", 1), "fail": Run("fail", 1)}
+    ensembles = zip(*(votes.by_judge[judge] for judge in best), strict=True)
+    outcomes = [Consensus.of([runs.get(vote, Run()) for vote in each]).outcome(Zones()) for each in ensembles]
+    on_failures = [outcome for outcome, passed in zip(outcomes, votes.passed, strict=True) if not passed]
+    return on_failures.count("pass") / len(on_failures), outcomes.count("needs-review") / len(outcomes)
 
 
 def scorers(folder: Path) -> Iterator[tuple[str, list[float], list[bool]]]:
@@ -137,6 +147,8 @@ def main() -> int:
         print(
             f"{size:3} labels: held {mean:.1%}, worst judge {worst:.1%}; best three's width {best}, alone {alone:.3f}"
         )
+    for size in (1, 3):
+        print("panel of {}: passes {:.1%} of true failures, sends {:.1%} to review".format(size, *panel(votes, size)))
     tables = list(scorers(options.votes))
     for max_error in (0.1, 0.2, 0.3):
         for size in (*SIZES, 400):

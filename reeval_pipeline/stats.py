@@ -134,6 +134,13 @@ def weighted_share(part: Stratum, rest: Mapping[Name, Stratum]) -> Estimate:
     return Estimate(census.value, min(low, census.low), max(high, census.high))
 
 
+def sign_test(better: int, worse: int) -> float:
+    """The chance of a split at least this uneven, if neither side is the better. It is McNemar's exact test."""
+    from scipy.special import bdtr
+
+    return min(1, 2 * float(bdtr(min(better, worse), better + worse, 0.5)))
+
+
 def labels_needed(max_error: float, confidence: float, wrong: int = 0) -> int:
     """The fewest labels that show an error rate to be at most `max_error`, if `wrong` of them are wrong."""
     return bisect_left(range(_MOST_LABELS), True, wrong, key=lambda n: _ceiling(wrong, n, 1 - confidence) <= max_error)

@@ -23,6 +23,8 @@ NOT_GRADED = "no verdict is stored for this trace and eval; materialize the trac
 class Setting:
     ensemble_runs: int
     zones: Zones
+    threshold: float | None = None
+    """In place of each live judge call's own."""
 
 
 class Counts(Struct, rename="camel"):
@@ -97,7 +99,7 @@ class Corpus:
     def counts(self, setting: Setting) -> Counts:
         labelled = [pair.verdict for pair in self.pairs]
         ensembles = _consensus(labelled, setting.ensemble_runs)
-        outcomes = _outcomes(labelled, ensembles, setting.zones)
+        outcomes = _outcomes(labelled, ensembles, setting)
         kinds = Counter(map(classify, [pair.label.expected for pair in self.pairs], outcomes))
         scored = len(labelled) - kinds["skipped"]
         return Counts(
@@ -116,7 +118,7 @@ class Corpus:
         )
 
     def review_volume(self, setting: Setting) -> int:
-        return _outcomes(self.verdicts, self.ensembles(setting.ensemble_runs), setting.zones).count("needs-review")
+        return _outcomes(self.verdicts, self.ensembles(setting.ensemble_runs), setting).count("needs-review")
 
 
 def _consensus(verdicts: Sequence[Verdict], runs: int) -> list[Consensus | None]:
@@ -129,8 +131,8 @@ def _consensus(verdicts: Sequence[Verdict], runs: int) -> list[Consensus | None]
     ]
 
 
-def _outcomes(verdicts: Sequence[Verdict], ensembles: Sequence[Consensus | None], zones: Zones) -> list[Outcome]:
+def _outcomes(verdicts: Sequence[Verdict], ensembles: Sequence[Consensus | None], setting: Setting) -> list[Outcome]:
     return [
-        outcome_of(each, found, zones) if found else each.outcome
+        outcome_of(each, found, setting.zones, setting.threshold) if found else each.outcome
         for each, found in zip(verdicts, ensembles, strict=True)
     ]

@@ -12,6 +12,7 @@ from typer import Argument, Exit, Option, Typer
 from reeval_pipeline.cli.options import (
     ConfigFlags,
     Format,
+    GateFlags,
     JudgeFlags,
     LabelFlags,
     OutputFlags,
@@ -74,6 +75,24 @@ def calibrate(
     from reeval_pipeline.cli import grading
 
     raise Exit(grading.calibrate(traces, config, judge, labels, output, sweep))
+
+
+@app.command()
+@with_groups
+def compare(
+    config: ConfigFlags,
+    gates: GateFlags,
+    output: OutputFlags,
+    before: Annotated[
+        str | None, Argument(help="run=N, or any of prompt=, model=, panel=, runs=, temperature=, joined by commas.")
+    ] = None,
+    after: Annotated[str, Argument(help="The same, or current: the configured judge.")] = "current",
+    labels: Annotated[Path | None, Option(help="The labels file. Default: labels.yaml beside the config.")] = None,
+) -> None:
+    """Set two judges or runs side by side, from the store. Without arguments, list those that it has."""
+    from reeval_pipeline.cli import comparing
+
+    raise Exit(comparing.compare(before, after, labels, config, gates, output))
 
 
 @app.command()

@@ -45,13 +45,16 @@ def _traces(config: Config) -> str:
 def _judge(config: Config) -> str:
     if config.settings.deterministic_only:
         return "none is needed, since judged evals are left out"
-    settings = config.settings.judge
-    if not settings.model:
+    if not (names := config.settings.judge.models):
         raise UsageError("no judge model is named; set judge.model, or pass --model or --deterministic-only")
-    model = Router.of(config).model(settings.model, settings, Gate(1))
+    return "; ".join(f"{name}, {_access(name, config)}" for name in names)
+
+
+def _access(name: str, config: Config) -> str:
+    model = Router.of(config).model(name, config.settings.judge, Gate(1))
     if not isinstance(model, Local):
         model.prepare()
         model.close()
     elif not (find_spec("torch") and find_spec("transformers")):
         raise UsageError('local models need the local extra: run pip install ".[local]" in the clone')
-    return f"{settings.model}, {model.access}"
+    return model.access

@@ -94,6 +94,17 @@ class LabelFlags:
 
 
 @dataclass
+class GateFlags:
+    max_flips: Annotated[int | None, Option(min=0, help="Exit 1 above this many flipped verdicts.")] = None
+    max_broken: Annotated[
+        int | None, Option(min=0, help="Exit 1 above this many verdicts that agreed with their label and no longer do.")
+    ] = None
+    require_better: Annotated[
+        bool, Option("--require-better", help="Exit 1 unless the paired test shows an improvement.")
+    ] = False
+
+
+@dataclass
 class OutputFlags:
     format: Annotated[
         Format,

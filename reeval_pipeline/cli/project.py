@@ -87,7 +87,9 @@ def capture(
         reason=next(filter(None, map(event.get, ("how", "why", "source", "reason"))), None),
         transcript_path=event.get("transcript_path"),
         config={
-            "judge": config.settings.judge.model_dump(include={"model", "ensemble_runs", "zones", "prompt_version"})
+            "judge": config.settings.judge.model_dump(
+                include={"model", "panel", "ensemble_runs", "zones", "prompt_version"}
+            )
         },
     )
     file = out or folder / config.settings.capture.dir / manifest.file_name(session)

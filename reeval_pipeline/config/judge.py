@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -13,12 +13,14 @@ from pydantic import (
     ValidatorFunctionWrapHandler,
     WrapValidator,
     field_validator,
+    model_validator,
 )
 
 from reeval_pipeline.config.document import Closed, Text
 from reeval_pipeline.config.fields import FilePath, OneOrMore, Pattern, Share
 from reeval_pipeline.config.models import model_name
 
+PANEL_JOINER = " + "
 Runs = Annotated[int, Field(ge=1, le=50)]
 Gateway = Literal["direct", "vercel", "openrouter"]
 Endpoint = Literal["anthropic", "claude-cli", "google", "openai", "typesafe-ai", "vercel", "openrouter"]
@@ -81,6 +83,7 @@ class Zones(Closed):
 
 class JudgeSettings(Closed):
     model: ModelName | None = None
+    panel: Annotated[tuple[ModelName, ...], Field(max_length=50)] = ()
     gateway: Gateway | None = None
     api: Literal["chat", "decisions"] | None = None
     provider_options: dict[Endpoint | Literal["gateway", "typesafe"], dict[str, JsonValue]] = {}
@@ -99,6 +102,27 @@ class JudgeSettings(Closed):
     redact: OneOrMore[Pattern] = ()
     cache: bool = True
     cache_dir: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _is_one_judge(self) -> Self:
+        if self.model and self.panel:
+            raise ValueError("has both a model and a panel; keep one")
+        if len(self.panel) == 1 or len(set(self.panel)) < len(self.panel):
+            raise ValueError("should have two or more different models in its panel")
+        if self.panel and "ensemble_runs" not in self.model_fields_set:
+            return self.model_copy(update={"ensemble_runs": len(self.panel)})
+        if self.ensemble_runs < len(self.panel):
+            raise ValueError(f"has a panel of {len(self.panel)}, so ensemble_runs cannot be {self.ensemble_runs}")
+        return self
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        """Empty if no judge is named."""
+        return (self.model,) if self.model else self.panel
+
+    @property
+    def name(self) -> str | None:
+        return PANEL_JOINER.join(self.models) or None
 
 
 class EndpointSettings(Closed):

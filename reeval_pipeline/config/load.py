@@ -47,10 +47,12 @@ class Config:
         """`flags` has dotted keys, and None for what was not given."""
         settings = self.settings
         given = {key: value for key, value in flags.items() if value is not None}
-        for key, value in given.items():
+        for key, value in ({"judge.model": None} | given if "judge.panel" in given else given).items():
             settings = _overridden(settings, key.split("."), value)
         if settings.project and not settings.project.is_dir():
             raise UsageError(f"--project {settings.project} is not a folder")
+        if (judge := settings.judge).ensemble_runs < len(judge.models):
+            raise UsageError(f"a panel of {len(judge.models)} needs as many runs, not {judge.ensemble_runs}")
         return replace(self, settings=settings, flags=self.flags.union(given))
 
 

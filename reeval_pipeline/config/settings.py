@@ -16,6 +16,7 @@ class Grid(Closed):
     ensemble_runs: Annotated[OneOrMore[Runs], Field(min_length=1)] = (1, 3, 5)
     auto_pass: Annotated[OneOrMore[Share], Field(min_length=1)] = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
     auto_fail: Annotated[OneOrMore[Share], Field(min_length=1)] = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+    threshold: Annotated[OneOrMore[Share], Field(min_length=1)] = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
 class CalibrateSettings(Closed):

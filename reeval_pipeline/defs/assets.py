@@ -138,7 +138,7 @@ def _is_by_this_judge(graded: Graded, config: Config) -> bool:
     settings = config.settings
     if settings.deterministic_only or not any(each.grader == "ai" for each in graded.verdicts):
         return True
-    return graded.judge == settings.judge.model if settings.judge.model else graded.judge is not None
+    return graded.judge == settings.judge.name if settings.judge.name else graded.judge is not None
 
 
 @contextmanager

@@ -30,7 +30,8 @@ class Consensus(Struct, gc=False):
         votes = [run.vote for run in runs]
         units = sum([round(run.confidence * _UNITS) for run in runs if run.confidence])
         score = sum([round(run.score * _UNITS) for run in runs if run.score])
-        return cls(*map(votes.count, ("pass", "fail", "partial", "not-applicable", None)), units, score)
+        count = votes.count
+        return cls(count("pass"), count("fail"), count("partial"), count("not-applicable"), count(None), units, score)
 
     @property
     def votes(self) -> int:
@@ -78,7 +79,7 @@ class Consensus(Struct, gc=False):
 
 def outcome_of(verdict: Verdict, consensus: Consensus, zones: Zones, threshold: float | None = None) -> Outcome:
     """`threshold` takes the place of the verdict's own, if it has one."""
-    own = verdict.judged and verdict.judged.threshold
+    own = verdict.threshold
     outcome = consensus.outcome(zones) if own is None else consensus.outcome_at(own if threshold is None else threshold)
     if outcome in ("pass", "skipped") and verdict.judged and verdict.judged.contested:
         return "needs-review"

@@ -15,7 +15,7 @@ from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.judge import Judge
-from reeval_pipeline.providers.base import Receipt
+from reeval_pipeline.providers.base import Model, Receipt
 from reeval_pipeline.providers.gate import Gate
 from reeval_pipeline.providers.keys import redactor_for
 from reeval_pipeline.providers.routing import Router
@@ -40,10 +40,12 @@ class Ask:
     judge: Judge
     trace_hash: str
     plan_hash: str
-    wanted: int
+    wanted: int = 0
     have: dict[int, Run] = field(default_factory=dict)
     paid: set[int] = field(default_factory=set)
     over_budget: bool = False
+    panel: Sequence["Ask"] = field(default=(), repr=False)
+    """This and the other judges' asks in one ensemble. The budget admits all of them or none."""
 
     @property
     def missing(self) -> list[int]:
@@ -94,13 +96,16 @@ class JudgePool:
         self._providers: dict[str, _Lane] = defaultdict(lambda: _Lane(settings.max_concurrent))
         self._lanes: dict[Judge, _Lane] = {}
 
-    def judge(self, model: str | None = None) -> Judge:
-        if not (name := model or self._settings.model):
+    def judges(self) -> list[Judge]:
+        """The configured model, or each of the panel's."""
+        if not self._settings.models:
             raise UsageError(NO_MODEL)
+        return list(map(self.judge, self._settings.models))
+
+    def judge(self, name: str) -> Judge:
         if name not in self._judges:
             lane = self._providers[name.partition("/")[0]]
-            routed = self._router.model(name, self._settings, lane.gate)
-            judge = self._judges[name] = Judge(routed, self._settings, self._redact)
+            judge = self._judges[name] = self._new_judge(self._router.model(name, self._settings, lane.gate))
             self._lanes[judge] = lane
             if self._settings.cache:
                 self._caches[judge] = self._store.cache(judge.key)
@@ -135,8 +140,9 @@ class JudgePool:
             for ask in asks:
                 if ask.missing:
                     by_state[ask.judge, ask.trace_hash].append(ask)
-            judges = [judge for judge, _ in by_state]
-            waiting.append((item, [call for group in by_state.values() if (call := self._start(group, judges))]))
+            judges, unfunded = [judge for judge, _ in by_state], set(asks)
+            calls = [self._start(group, judges, unfunded) for group in by_state.values()]
+            waiting.append((item, list(filter(None, calls))))
             yield from finished(block=False)
         yield from finished(block=True)
 
@@ -152,6 +158,9 @@ class JudgePool:
         for judge in self._prepared:
             judge.model.close()
 
+    def _new_judge(self, model: Model) -> Judge:
+        return Judge(model, self._settings, self._redact)
+
     def _with_cached_runs(self, jobs: Iterator[tuple[Item, Sequence[Ask]]]) -> Iterator[tuple[Item, Sequence[Ask]]]:
         """A look-up costs a connection, so it is made for many traces at once, and not at all for a new state."""
         for job in jobs:
@@ -163,7 +172,7 @@ class JudgePool:
                     _fill(asks, cache.fetch(ask.trace_hash for ask in asks))
             yield from batch
 
-    def _start(self, asks: list[Ask], needed: Sequence[Judge]) -> Future[None] | None:
+    def _start(self, asks: list[Ask], needed: Sequence[Judge], unfunded: set[Ask]) -> Future[None] | None:
         """Claims the state, looks again, and reserves turns. Claims that are held never wait, so none can deadlock."""
         judge, trace_hash = asks[0].judge, asks[0].trace_hash
         with ExitStack() as held:
@@ -172,11 +181,17 @@ class JudgePool:
                 held.enter_context(cache.claim(trace_hash))
                 _fill(asks, cache.look_again(trace_hash))
             for ask in asks:
-                ask.over_budget = not self.budget.reserve(len(ask.missing))
+                self._fund(unfunded.intersection(ask.panel or [ask]), unfunded)
             if not (funded := [ask for ask in asks if ask.missing and not ask.over_budget]):
                 return None
             self.prepare(needed)
             return self._lanes[judge].states.submit(self._judge_state, funded, held.pop_all().close)
+
+    def _fund(self, together: set[Ask], unfunded: set[Ask]) -> None:
+        unfunded -= together
+        is_refused = not self.budget.reserve(sum(len(ask.missing) for ask in together))
+        for ask in together:
+            ask.over_budget = is_refused
 
     def _judge_state(self, asks: list[Ask], release: Callable[[], None]) -> None:
         try:

@@ -6,6 +6,7 @@ from reeval_pipeline.records.evals import ArtifactType, Severity
 from reeval_pipeline.records.runs import Camel, JudgeKey, Run
 
 Outcome = Literal["pass", "fail", "error", "needs-review", "skipped"]
+NOT_JUDGED = "judged evals are left out by --deterministic-only"
 
 
 class Judged(Camel, gc=False):
@@ -19,6 +20,8 @@ class Judged(Camel, gc=False):
     ensemble_runs: int
     has_own_count: bool = False
     """The eval sets `runs`, so the configured count does not apply."""
+    panel: tuple[JudgeKey, ...] = ()
+    """The judges that gave the runs in turn, if `judge` stands for several."""
     threshold: float | None = None
     """The mean score that passes. With one, the zones do not apply."""
     parts: int = 0
@@ -30,6 +33,9 @@ class Judged(Camel, gc=False):
 
     def count(self, configured: int) -> int:
         return self.ensemble_runs if self.has_own_count else configured
+
+    def judge_of(self, index: int) -> JudgeKey:
+        return self.panel[index % len(self.panel)] if self.panel else self.judge
 
 
 class Finding(Camel, gc=False):
@@ -62,9 +68,17 @@ class Verdict(Camel, gc=False):
         return self.judged.runs[: self.judged.ensemble_runs] if self.judged else ()
 
     @property
+    def threshold(self) -> float | None:
+        return self.judged.threshold if self.judged else None
+
+    @property
     def is_unfunded(self) -> bool:
         """The turn budget left it without an outcome."""
         return self.over_budget and not self.judged
+
+    @property
+    def is_unasked(self) -> bool:
+        return self.is_unfunded or self.skip_reason == NOT_JUDGED
 
     @property
     def duration_ms(self) -> int:

@@ -66,6 +66,8 @@ def sweep_blocks(sweep: Sequence[SweepRow]) -> list[Block]:
 
 
 def _setting(setting: Setting) -> str:
+    if setting.threshold is not None:
+        return f"runs={setting.ensemble_runs} threshold={setting.threshold:g}"
     return f"runs={setting.ensemble_runs} autoPass={setting.zones.auto_pass:g} autoFail={setting.zones.auto_fail:g}"
 
 

@@ -9,6 +9,7 @@ import msgspec
 from reeval_pipeline.calibration.scoring import Pair, Setting
 from reeval_pipeline.judging.consensus import Consensus
 from reeval_pipeline.records.rows import Graded
+from reeval_pipeline.records.runs import JudgeKey, Run
 from reeval_pipeline.records.verdicts import Verdict
 from reeval_pipeline.redaction import Redactor
 from reeval_pipeline.reports.batch import Batch, Group, Tally, trace_warnings, weighted_rate
@@ -161,11 +162,10 @@ def _result(graded: Graded, verdict: Verdict) -> Json:
     consensus = bias = None
     if judged := verdict.judged:
         bias = judged.self_preference and {"axis": judged.self_preference, "model": judged.judge.model}
-        who = {"provider": judged.judge.provider, "model": judged.judge.model, "cached": False}
         consensus = _consensus(verdict) | {
             "verdict": Consensus.of(verdict.runs).majority,
             "zone": _ZONES.get(verdict.outcome),
-            "runs": [who | msgspec.to_builtins(run) for run in verdict.runs],
+            "runs": [_run(run, judged.judge_of(index)) for index, run in enumerate(verdict.runs)],
             "promptVersion": judged.judge.prompt_version,
             "traceHash": judged.trace_hash,
             "planHash": judged.plan_hash,
@@ -192,20 +192,24 @@ def _result(graded: Graded, verdict: Verdict) -> Json:
     )
 
 
+def _run(run: Run, judge: JudgeKey) -> Json:
+    return {"provider": judge.provider, "model": judge.model, "cached": False, **msgspec.to_builtins(run)}
+
+
 def _consensus(verdict: Verdict) -> Json:
-    found = Consensus.of(verdict.runs)
+    found, threshold = Consensus.of(verdict.runs), verdict.threshold
     counts = {"pass": found.passes, "fail": found.fails, "partial": found.partials, "error": found.errors}
     return {
         "votes": counts | _present(notApplicable=found.not_applicable or None),
         "agreement": found.agreement,
         "meanConfidence": found.mean_confidence,
         "runs": len(verdict.runs),
-    }
+    } | ({} if threshold is None else {"meanScore": found.mean_score, "threshold": threshold})
 
 
 def _setting(setting: Setting) -> Json:
     zones = {"autoPass": setting.zones.auto_pass, "autoFail": setting.zones.auto_fail}
-    return {"ensembleRuns": setting.ensemble_runs, "zones": zones}
+    return {"ensembleRuns": setting.ensemble_runs, "zones": zones, **_present(threshold=setting.threshold)}
 
 
 def _pair(pair: Pair) -> Json:

@@ -10,25 +10,27 @@ from reeval_pipeline.providers.base import LanguageModel
 from reeval_pipeline.records.rows import JudgeInputs
 
 
-def judge_for(check: Check, config: Config, pool: JudgePool) -> Judge:
+def judges_for(check: Check, config: Config, pool: JudgePool) -> list[Judge]:
     """A flag beats the eval, and the eval beats the config. Raises EvalError if the eval's own choice is unusable."""
-    declared, configured = check.declared, config.settings.judge.model
-    if "judge.model" in config.flags or not (declared.provider or declared.model):
-        return pool.judge()
+    declared, configured = check.declared, next(iter(config.settings.judge.models), None)
+    if config.flags & {"judge.model", "judge.panel"} or not (declared.provider or declared.model):
+        return pool.judges()
     usual = configured.partition("/")[0] if configured else config.settings.provider
     is_bare = declared.model and "/" not in declared.model and declared.model != "fake"
     try:
         model = chosen_model(configured, declared.provider or (usual if is_bare else None), declared.model)
         # Someone else's skill must not send traces to a provider that the user never named.
-        if not check.artifact.trusted and (model or "").partition("/")[0] != usual:
-            return pool.judge()
-        return pool.judge(model)
+        if not model or (not check.artifact.trusted and model.partition("/")[0] != usual):
+            return pool.judges()
+        return [pool.judge(model)]
     except UsageError as error:
         raise EvalError(str(error)) from None
 
 
-def own_runs(check: Check, config: Config) -> int | None:
-    return None if "judge.ensemble_runs" in config.flags else check.declared.runs
+def own_runs(check: Check, config: Config, judges: int) -> int | None:
+    """The eval's own count, raised so that every judge of a panel votes."""
+    runs = None if "judge.ensemble_runs" in config.flags else check.declared.runs
+    return runs and max(runs, judges)
 
 
 def is_over_limit(ask: Ask, inputs: JudgeInputs, config: Config) -> bool:

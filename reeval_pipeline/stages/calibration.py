@@ -106,6 +106,8 @@ def sweep(calibration: Calibration, settings: Settings) -> list[SweepRow]:
     for axis, name in (("zones.autoPass", "auto_pass"), ("zones.autoFail", "auto_fail")):
         values = sorted(set(getattr(grid, name)))
         cells += [(axis, value, Setting(runs, zones.model_copy(update={name: value}))) for value in values]
+    if any(verdict.threshold is not None for verdict in calibration.corpus.verdicts):
+        cells += [("threshold", value, Setting(runs, zones, value)) for value in sorted(set(grid.threshold))]
     return [SweepRow(axis, value, setting, calibration.corpus.counts(setting)) for axis, value, setting in cells]
 
 

@@ -8,11 +8,10 @@ from reeval_pipeline.attempts.window import Window
 from reeval_pipeline.errors import EvalError, Skip, TraceError
 from reeval_pipeline.graders.registry import Check
 from reeval_pipeline.records.evals import Artifact
-from reeval_pipeline.records.verdicts import Finding, Verdict
+from reeval_pipeline.records.verdicts import NOT_JUDGED, Finding, Verdict
 from reeval_pipeline.text import clipped
 
 AWAITS_REVIEW = "waits for a person's review"
-NOT_JUDGED = "judged evals are left out by --deterministic-only"
 _MESSAGE_CHARS, _MOST_FINDINGS = 2000, 50
 
 

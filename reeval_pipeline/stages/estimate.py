@@ -9,13 +9,14 @@ from msgspec import Struct
 
 from reeval_pipeline.errors import EvalError
 from reeval_pipeline.judging import prompt
-from reeval_pipeline.judging.budget import Budget
+from reeval_pipeline.judging.ensemble import Ensemble
 from reeval_pipeline.judging.parts import Reading
 from reeval_pipeline.judging.pool import Ask, JudgePool
+from reeval_pipeline.judging.replay import Replay
 from reeval_pipeline.providers.size import CHARS_PER_TOKEN
 from reeval_pipeline.records.evals import Question
 from reeval_pipeline.records.rows import JudgeInputs
-from reeval_pipeline.stages.asking import can_read_in_parts, is_over_limit, judge_for, own_runs
+from reeval_pipeline.stages.asking import can_read_in_parts, is_over_limit, judges_for, own_runs
 from reeval_pipeline.stages.scope import Scope
 
 _EVIDENCE_CHARS_PER_PART = 1000
@@ -39,10 +40,9 @@ class Estimate(Struct, rename="camel"):
 def estimate(inputs: Iterable[JudgeInputs], scope: Scope, swept: Collection[str] = ()) -> Estimate:
     """Without a judge model, every judged eval counts as a miss."""
     config = scope.config
-    if not scope.settings.judge.model:
+    if not scope.settings.judge.models:
         config = config.with_flags({"judge.model": "fake/0.5", "judge.cache": False})
-    # With no turns to give, the pool looks everything up and calls nothing.
-    with JudgePool(config, scope.store, Budget(0)) as pool:
+    with Replay(config, scope.store) as pool:
         counter = _Counter(Scope(config, scope.store, scope.keys), pool)
         for asked in pool.answer(counter.jobs(inputs, swept)):
             counter.count(*asked)
@@ -57,7 +57,7 @@ class _Counter:
 
     def jobs(
         self, rows: Iterable[JudgeInputs], swept: Collection[str]
-    ) -> Iterator[tuple[tuple[JudgeInputs, list[Ask]], list[Ask]]]:
+    ) -> Iterator[tuple[tuple[JudgeInputs, list[Ensemble]], list[Ask]]]:
         scope, total = self.scope, self.total
         for inputs in rows:
             checks = [scope.checks(blob) for blob in inputs.attempt.plans]
@@ -65,22 +65,22 @@ class _Counter:
             total.unreadable_traces += bool(inputs.attempt.trace.error)
             total.evals += sum(map(len, checks))
             total.invalid_evals += sum(bool(check.declared.error) for plan in checks for check in plan)
-            asks, depth = [], max(scope.settings.calibrate.sweep.ensemble_runs) if inputs.key in swept else 0
+            ensembles, depth = [], max(scope.settings.calibrate.sweep.ensemble_runs) if inputs.key in swept else 0
             for given in [] if scope.settings.deterministic_only else inputs.inputs:
                 check = checks[given.plan][given.eval]
                 if given.trace_hash:
                     with suppress(EvalError):
-                        runs = own_runs(check, scope.config) or max(self.settings.ensemble_runs, depth)
-                        asks.append(
-                            Ask(judge_for(check, scope.config, self.pool), given.trace_hash, given.plan_hash, runs)
+                        judges = judges_for(check, scope.config, self.pool)
+                        runs = own_runs(check, scope.config, len(judges)) or max(self.settings.ensemble_runs, depth)
+                        ensembles.append(
+                            Ensemble.of([Ask(one, given.trace_hash, given.plan_hash) for one in judges], runs)
                         )
                         total.implicit_evals += check.declared.implicit
-            yield (inputs, asks), asks
+            yield (inputs, ensembles), [ask for each in ensembles for ask in each.asks]
 
-    def count(self, inputs: JudgeInputs, asks: list[Ask]) -> None:
-        self.total.judged_evals += len(asks)
+    def count(self, inputs: JudgeInputs, ensembles: list[Ensemble]) -> None:
         by_state = defaultdict(list)
-        for ask in asks:
+        for ask in (ask for each in ensembles for ask in each.asks):
             by_state[ask.judge, ask.trace_hash].append(ask)
         for (_, state), group in by_state.items():
             chars, is_over = inputs.states[state].chars, is_over_limit(group[0], inputs, self.scope.config)
@@ -88,7 +88,8 @@ class _Counter:
                 self._count_parts(Reading.of(group, self.scope.store.blobs, chars, self.settings.max_state_chars))
             elif not is_over:
                 self._count_calls(group, chars)
-                self.total.cache_hits += sum(not ask.missing for ask in group)
+        self.total.judged_evals += len(ensembles)
+        self.total.cache_hits += sum(not any(ask.missing for ask in each.asks) for each in ensembles)
 
     def _count_parts(self, reading: Reading) -> None:
         while list(self.pool.answer([(reading, reading.split())])) and reading.shrink():
@@ -98,7 +99,6 @@ class _Counter:
         list(self.pool.answer([(reading, reading.conclude())]))
         for ask in reading.asks:
             self._count_calls([ask], len(reading.parts) * _EVIDENCE_CHARS_PER_PART)
-            self.total.cache_hits += not ask.missing
 
     def _count_calls(self, asks: list[Ask], state_chars: int) -> None:
         size = self.settings.questions_per_call

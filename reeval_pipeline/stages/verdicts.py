@@ -13,13 +13,15 @@ from msgspec.structs import replace
 from reeval_pipeline.errors import EvalError, Skip, TraceError
 from reeval_pipeline.graders.registry import Check
 from reeval_pipeline.judging.consensus import scored
+from reeval_pipeline.judging.ensemble import Ensemble
 from reeval_pipeline.judging.parts import Reading
 from reeval_pipeline.judging.pool import Ask, JudgePool
+from reeval_pipeline.judging.replay import Replay
 from reeval_pipeline.providers.size import size_line
 from reeval_pipeline.records.rows import Graded, JudgeInput, JudgeInputs
 from reeval_pipeline.records.runs import Run
 from reeval_pipeline.records.verdicts import Judged, Verdict
-from reeval_pipeline.stages.asking import can_read_in_parts, is_over_limit, judge_for, own_runs
+from reeval_pipeline.stages.asking import can_read_in_parts, is_over_limit, judges_for, own_runs
 from reeval_pipeline.stages.checks import blank, checked
 from reeval_pipeline.stages.scope import Scope
 
@@ -30,7 +32,7 @@ class _Pending:
 
     inputs: JudgeInputs
     graded: Graded
-    asks: dict[int, tuple[Check, Ask]] = field(default_factory=dict)
+    ensembles: dict[int, tuple[Check, Ensemble]] = field(default_factory=dict)
     """By the verdict's position. Evals that ask the same thing share an ask."""
     held: set[Ask] = field(default_factory=set)
     """Not to be sent as they are."""
@@ -38,7 +40,7 @@ class _Pending:
 
     @property
     def distinct(self) -> list[Ask]:
-        return list(dict.fromkeys(ask for _, ask in self.asks.values()))
+        return list(dict.fromkeys(ask for _, ensemble in self.ensembles.values() for ask in ensemble.asks))
 
     @property
     def job(self) -> tuple["_Pending", list[Ask]]:
@@ -67,10 +69,19 @@ def verdicts(
             yield pending.graded
 
 
+def cached_verdicts(inputs: Iterable[JudgeInputs], scope: Scope, pool: Replay) -> Iterator[Graded]:
+    """Only the judged evals, as far as the cache answers them. No check is run, and no verdict stored."""
+    grading = _Grading(scope, pool, with_checks=False)
+    for pending in grading.with_long_states_read(pool.answer(grading.begin(each).job for each in inputs)):
+        grading.finish(pending)
+        yield pending.graded
+
+
 class _Grading:
-    def __init__(self, scope: Scope, pool: JudgePool) -> None:
+    def __init__(self, scope: Scope, pool: JudgePool, with_checks: bool = True) -> None:
+        self.with_checks = with_checks
         self.scope, self.pool, self.settings = scope, pool, scope.settings.judge
-        self.name = None if scope.settings.deterministic_only else self.settings.model
+        self.name = None if scope.settings.deterministic_only else self.settings.name
         self.planned = cache(lambda blob: [(check, blank(check)) for check in scope.checks(blob)])
 
     def begin(self, inputs: JudgeInputs) -> _Pending:
@@ -89,12 +100,11 @@ class _Grading:
                         if trace.empty:
                             raise Skip(trace.empty)
                         if asked := given.get((plan, index)):
-                            ask = self._ask(check, asked, pending)
-                            ask = shared.setdefault((ask.judge, ask.trace_hash, ask.plan_hash), ask)
-                            ask.wanted = max(ask.wanted, self._runs(check))
-                            pending.asks[len(found)] = check, ask
-                        else:
+                            pending.ensembles[len(found)] = check, self._ensemble(check, asked, pending, shared)
+                        elif self.with_checks:
                             verdict = checked(verdict, check, windows, scope.redact)
+                        else:
+                            continue
                     except Skip as reason:
                         verdict = replace(verdict, skip_reason=str(reason))
                     except EvalError as error:
@@ -120,35 +130,36 @@ class _Grading:
 
     def finish(self, pending: _Pending) -> None:
         found = list(pending.graded.verdicts)
-        for position, (check, ask) in pending.asks.items():
-            found[position] = self._judged(found[position], check, ask, pending)
+        for position, (check, ensemble) in pending.ensembles.items():
+            found[position] = self._judged(found[position], check, ensemble, pending)
         pending.graded = replace(pending.graded, verdicts=tuple(found))
 
     def deepen(self, pending: _Pending) -> bool:
         """Keeps the asks that have an ensemble and fewer runs than the sweep wants. Says whether there are any."""
         depth, found = max(self.scope.settings.calibrate.sweep.ensemble_runs), pending.graded.verdicts
         pending.held = set()
-        pending.asks = {
-            position: (check, ask)
-            for position, (check, ask) in pending.asks.items()
+        pending.ensembles = {
+            position: asked
+            for position, asked in pending.ensembles.items()
             if (judged := found[position].judged)
             and len(judged.runs) < judged.count(depth)
             and found[position].outcome != "error"
         }
-        for ask in pending.distinct:
-            ask.wanted = depth
-        return bool(pending.asks)
+        for _, ensemble in pending.ensembles.values():
+            ensemble.want(depth)
+        return bool(pending.ensembles)
 
-    def _runs(self, check: Check) -> int:
-        return own_runs(check, self.scope.config) or self.settings.ensemble_runs
-
-    def _ask(self, check: Check, given: JudgeInput, pending: _Pending) -> Ask:
+    def _ensemble(
+        self, check: Check, given: JudgeInput, pending: _Pending, shared: dict[tuple[Any, ...], Ask]
+    ) -> Ensemble:
         if given.skip_reason or given.error:
             raise Skip(given.skip_reason) if given.skip_reason else EvalError(given.error)
-        ask = Ask(judge_for(check, self.scope.config, self.pool), given.trace_hash, given.plan_hash, self._runs(check))
-        if is_over_limit(ask, pending.inputs, self.scope.config):
-            pending.held.add(ask)
-        return ask
+        config = self.scope.config
+        keys = [(judge, given.trace_hash, given.plan_hash) for judge in judges_for(check, config, self.pool)]
+        asks = [shared.setdefault(key, Ask(*key)) for key in keys]
+        if is_over_limit(asks[0], pending.inputs, config):
+            pending.held.update(asks)
+        return Ensemble.of(asks, own_runs(check, config, len(asks)) or self.settings.ensemble_runs)
 
     def _find_long_states(self, pending: _Pending) -> None:
         blobs, limit = self.scope.store.blobs, self.settings.max_state_chars
@@ -163,38 +174,43 @@ class _Grading:
         for (_, state), asks in by_state.items():
             pending.readings.append(Reading.of(asks, blobs, pending.inputs.states[state].chars, limit))
 
-    def _judged(self, verdict: Verdict, check: Check, ask: Ask, pending: _Pending) -> Verdict:
-        reading = next((each for each in pending.readings if ask in each.asks), None)
+    def _judged(self, verdict: Verdict, check: Check, ensemble: Ensemble, pending: _Pending) -> Verdict:
+        asks, turns = ensemble.asks, verdict.turns
+        readings = [(each, ask) for each in pending.readings for ask in asks if ask in each.asks]
         # Turns are counted once, for the first of the evals that share them.
-        turns = verdict.turns + len(ask.paid) + (reading.turns.pop(ask, 0) if reading else 0)
-        ask.paid.clear()
-        count, runs = self._runs(check), ask.runs
-        if len(runs) < count:
+        turns += sum([reading.turns.pop(ask, 0) for reading, ask in readings])
+        for ask in asks:
+            turns += len(ask.paid)
+            ask.paid.clear()
+        own, runs = own_runs(check, self.scope.config, len(asks)), ensemble.runs
+        if len(runs) < (count := own or self.settings.ensemble_runs):
             return replace(verdict, over_budget=True, skip_reason=self.pool.budget.refusal, turns=turns)
         # A failed extra run leaves the sweep short of runs. It is no reason to send a cell to review.
         runs = (*runs[:count], *takewhile(lambda run: run.vote, runs[count:]))
         judged = Judged(
-            judge=ask.judge.key,
-            trace_hash=ask.trace_hash,
-            plan_hash=ask.plan_hash,
+            judge=ensemble.key,
+            trace_hash=asks[0].trace_hash,
+            plan_hash=asks[0].plan_hash,
             runs=runs,
             ensemble_runs=count,
-            has_own_count=own_runs(check, self.scope.config) is not None,
+            has_own_count=own is not None,
+            panel=ensemble.panel,
             threshold=check.declared.threshold,
-            parts=len(reading.parts) if reading else 0,
-            contested=bool(reading and ask in reading.contested),
-            self_preference=_self_preference(ask.judge.model.name, pending.graded.trace.model, check),
+            parts=max([len(reading.parts) for reading, _ in readings], default=0),
+            contested=any(ask in reading.contested for reading, ask in readings),
+            self_preference=_self_preference([ask.judge.model.name for ask in asks], pending.graded.trace.model, check),
         )
-        verdict = replace(verdict, judged=judged, turns=turns, over_budget=ask.over_budget)
+        verdict = replace(verdict, judged=judged, turns=turns, over_budget=any(ask.over_budget for ask in asks))
         verdict = scored(verdict, count, self.settings.zones)
-        return replace(verdict, error=reading.sized(verdict.error)) if reading and verdict.error else verdict
+        return replace(verdict, error=readings[0][0].sized(verdict.error)) if readings and verdict.error else verdict
 
 
-def _self_preference(judge: str, agent: str | None, check: Check) -> str | None:
+def _self_preference(judges: Iterable[str], agent: str | None, check: Check) -> str | None:
     """Models tend to favour their own work."""
-    if agent and _bare(judge) == _bare(agent):
+    names = set(map(_bare, judges))
+    if agent and _bare(agent) in names:
         return "session"
-    return "criterion" if _bare(judge) in map(_bare, check.declared.generated_by) else None
+    return "criterion" if names.intersection(map(_bare, check.declared.generated_by)) else None
 
 
 @cache

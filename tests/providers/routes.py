@@ -78,7 +78,7 @@ def pool_on(route, server, key=KEY, **judge):
 
 
 def ask_once(pool, state=STATE, questions=1):
-    judge = pool.judge()
+    judge = pool.judges()[0]
     pool.prepare([judge])
     return judge.ask(json.dumps(state).encode(), [Question(f"Claim {n}.") for n in range(questions)], Receipt())
 
@@ -89,11 +89,11 @@ def ask(route, server, state=STATE, questions=1, **judge):
         return ask_once(pool, state, questions)
 
 
-def ask_all(pool, store, states, questions=1, runs=1, models=(None,)):
+def ask_all(pool, store, states, questions=1, runs=1, models=()):
     """Every run of every question about every state, as the verdicts stage gets them."""
     plans = [store.blobs.put(Question(f"Claim {n}.")) for n in range(questions)]
     jobs = [
-        [Ask(pool.judge(model), blob, plan, runs) for model in models for plan in plans]
+        [Ask(judge, blob, plan, runs) for judge in list(map(pool.judge, models)) or pool.judges() for plan in plans]
         for blob in map(store.blobs.put, states)
     ]
     return [run for asks in pool.answer((job, job) for job in jobs) for each in asks for run in each.runs]

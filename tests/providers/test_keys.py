@@ -19,7 +19,7 @@ from tests.support.servers import voting
 
 def refusal(judge, **settings):
     with pytest.raises(UsageError) as raised, pool_of(judge, **settings) as (pool, _):
-        pool.prepare([pool.judge()])
+        pool.prepare(pool.judges())
     return str(raised.value)
 
 
@@ -34,7 +34,7 @@ def refusal(judge, **settings):
 )
 def test_the_first_gateway_that_can_serve_the_model_does(model, gateways, pin, key):
     with pool_of({"model": model, "gateway": pin}, gateway=gateways) as (pool, _):
-        assert (pool.judge().key.provider, pool.judge().key.model) == key
+        assert (pool.judges()[0].key.provider, pool.judges()[0].key.model) == key
 
 
 @pytest.mark.parametrize(
@@ -232,4 +232,4 @@ def test_a_login_in_the_base_url_is_sent_and_not_recorded(scripted):
     with r.pool_on(r.CHAT, SimpleNamespace(origin=server.origin.replace("//", "//me:word@")), key="") as (pool, _):
         r.ask_once(pool)
     assert server.requests[0].headers["authorization"] == f"Basic {base64.b64encode(b'me:word').decode()}"
-    assert pool.judge().key.provider == f"openai@{server.url}"
+    assert pool.judges()[0].key.provider == f"openai@{server.url}"

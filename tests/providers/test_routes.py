@@ -162,7 +162,7 @@ def test_provider_options_are_merged_into_the_request(route, options, where, exp
 def test_what_defines_an_answer_is_in_the_cache_key(server, scripted):
     def key(route, at=server, **judge):
         with pool_on(route, at, **judge) as (pool, _):
-            return pool.judge().key
+            return pool.judges()[0].key
 
     plain = key(r.JEV)
     assert key(r.JEV, key="another-key", provider_options={"google": {"seed": 1}}, threshold=0.5) == plain

@@ -1,0 +1,136 @@
+"""Two sets of outcomes side by side: what flipped, and whether the labels favour one of them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from reeval_pipeline.calibration.labels import EvalName, Expected, Label, Labels
+from reeval_pipeline.calibration.scoring import classify
+from reeval_pipeline.records.rows import Graded
+from reeval_pipeline.records.verdicts import Outcome
+from reeval_pipeline.stats import LEVEL, sign_test
+
+Outcomes = Mapping[str, Mapping[EvalName, Outcome | None]]
+"""By the trace's key."""
+
+
+def outcomes_of(graded: Graded) -> dict[EvalName, Outcome | None]:
+    """None where the judge was not asked: that is no outcome, though it is reported as a skip."""
+    return {
+        EvalName(each.artifact_type, each.artifact_name, each.eval_name): None if each.is_unasked else each.outcome
+        for each in graded.verdicts
+    }
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    outcomes: Outcomes
+    has_checks: bool
+    """A judge gives only the judged evals their outcomes, and a run all of them."""
+
+
+class Cell(Struct, rename="camel"):
+    """One eval of one trace."""
+
+    trace: str
+    eval: EvalName
+    before: Outcome | None
+    after: Outcome | None
+    label: Label | None
+
+    @property
+    def is_paired(self) -> bool:
+        return not {self.before, self.after} & {None, "error"}
+
+    @property
+    def expected(self) -> Expected | None:
+        return self.label.expected if self.label else None
+
+    @property
+    def gain(self) -> int:
+        """1 if it has come to agree with its label, and -1 if it has ceased to."""
+        return (self.after == self.expected) - (self.before == self.expected) if self.label else 0
+
+
+class Score(Struct, rename="camel"):
+    agree: int
+    false_pass: int
+    false_fail: int
+    review: int
+
+
+class PairedTest(Struct, rename="camel"):
+    labels: int
+    picked: int
+    """Labels that were left out: they were chosen for what one judge said, so they favour any other."""
+    before: Score
+    after: Score
+    traces_better: int
+    traces_worse: int
+    p_value: float
+    finding: Literal["better", "worse", "unclear"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: str
+    after: str
+    paired: int
+    flips: list[Cell]
+    unpaired: list[Cell]
+    """An error or no verdict on one side at least."""
+    test: PairedTest | None
+
+
+def compare(before: Side, after: Side, labels: Labels | None) -> Comparison:
+    cells = [cell for cell in _cells(before, after, labels) if {cell.before, cell.after} - {None, "skipped"}]
+    paired = [cell for cell in cells if cell.is_paired]
+    return Comparison(
+        before.name,
+        after.name,
+        paired=len(paired),
+        flips=sorted(
+            (cell for cell in paired if cell.before != cell.after), key=lambda cell: (not cell.label, cell.gain)
+        ),
+        unpaired=[cell for cell in cells if not cell.is_paired],
+        test=_test([cell for cell in paired if cell.label]) if labels else None,
+    )
+
+
+def _cells(before: Side, after: Side, labels: Labels | None) -> Iterator[Cell]:
+    deciding = [each for each in (before, after) if not each.has_checks] or [before, after]
+    for key in sorted({*before.outcomes, *after.outcomes}):
+        was, now = before.outcomes.get(key, {}), after.outcomes.get(key, {})
+        names = list(dict.fromkeys(name for each in deciding for name in each.outcomes.get(key, ())))
+        given = labels.by_trace.get(key, {}).values() if labels else ()
+        labelled = {names[position]: label for label in given for position in label.positions(names)}
+        yield from (Cell(key, name, was.get(name), now.get(name), labelled.get(name)) for name in names)
+
+
+def _test(labelled: list[Cell]) -> PairedTest:
+    """A trace counts once, for the side that agrees with more of its labels, since its evals err together."""
+    cells = [cell for cell in labelled if cell.label and cell.label.sampled is not False]
+    gains = Counter[str]()
+    for cell in cells:
+        gains[cell.trace] += cell.gain
+    better, worse = sum(gain > 0 for gain in gains.values()), sum(gain < 0 for gain in gains.values())
+    p_value = sign_test(better, worse)
+    return PairedTest(
+        labels=len(cells),
+        picked=len(labelled) - len(cells),
+        before=_score([(cell.expected, cell.before) for cell in cells]),
+        after=_score([(cell.expected, cell.after) for cell in cells]),
+        traces_better=better,
+        traces_worse=worse,
+        p_value=p_value,
+        finding="unclear" if p_value > 1 - LEVEL else "better" if better > worse else "worse",
+    )
+
+
+def _score(pairs: list[tuple[Expected | None, Outcome | None]]) -> Score:
+    kinds = Counter(classify(expected, actual) for expected, actual in pairs if expected and actual)
+    return Score(kinds["agree"], kinds["false-pass"], kinds["false-fail"], kinds["review"])
