@@ -19,6 +19,13 @@ from reeval_pipeline.traces.files import file_of
 Expected = Literal["pass", "fail", "needs-review"]
 
 
+class Fingerprints(Closed):
+    """Of the trace and the eval that a person looked at."""
+
+    trace: Text
+    eval: Text
+
+
 class Label(Closed):
     trace: FilePath
     artifact: Text
@@ -28,6 +35,7 @@ class Label(Closed):
     note: str | None = None
     sampled: bool | None = None
     """True if drawn at random within its outcome; false if picked, as an answer from the review queue is."""
+    fingerprints: Fingerprints | None = None
 
     def positions(self, evals: Sequence["EvalName"]) -> list[int]:
         """Which of a trace's evals this is about. Unreadable front matter stands for every eval that it hides."""
@@ -46,6 +54,10 @@ class EvalName(NamedTuple):
 
 class _File(Closed):
     version: Literal[1, "1"]
+    labels: list[Label] = []
+
+
+class _FilledFile(_File):
     labels: Annotated[list[Label], Field(min_length=1)]
 
 
@@ -56,14 +68,20 @@ class Labels:
     """By the trace's key, then by the label's position in the file."""
 
     @classmethod
-    def load(cls, path: Path, key_of: Callable[[Path], str]) -> "Labels":
+    def load(cls, path: Path, key_of: Callable[[Path], str], required: bool = True) -> "Labels":
         if not path.is_file():
             raise UsageError(f"{shown(path)}: no such labels file; write it, or name another with --labels")
-        document = Document.read(path)
-        if document.data is None:
-            raise UsageError(f"{shown(path)}:1: the file is empty; it needs `version: 1` and a list of labels")
+        return cls.of(Document.read(path), key_of, required)
+
+    @classmethod
+    def of(cls, document: Document, key_of: Callable[[Path], str], required: bool = True) -> "Labels":
+        """`required` refuses a file without a label."""
         labels = cls(document, defaultdict(dict))
-        for position, label in enumerate(document.validate(_File, document.data).labels):
+        if document.data is None:
+            if not required:
+                return cls(document, {})
+            raise UsageError(f"{document.place([])}: the file is empty; it needs `version: 1` and a list of labels")
+        for position, label in enumerate(document.validate(_FilledFile if required else _File, document.data).labels):
             siblings = labels.by_trace[key_of(label.trace)]
             for first, other in siblings.items():
                 same_type = None in (label.type, other.type) or label.type == other.type
@@ -72,6 +90,11 @@ class Labels:
                     raise labels._refusal(position, f"this trace and eval have a label on line {line} too; keep one")
             siblings[position] = label
         return cls(document, dict(labels.by_trace))
+
+    def find(self, key: str, name: EvalName) -> tuple[int, Label] | tuple[None, None]:
+        """The label of one trace and eval, after its position in the file."""
+        own = self.by_trace.get(key, {})
+        return next(((position, label) for position, label in own.items() if label.positions([name])), (None, None))
 
     def require_corpus(self, keys: Collection[str]) -> None:
         for key, labels in self.by_trace.items():

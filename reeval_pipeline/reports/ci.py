@@ -88,7 +88,9 @@ def _problems(batch: Batch, failures: Sequence[str]) -> Iterator[Problem]:
         if graded.trace.error:
             yield Problem("error", graded.trace.error, graded)
         for verdict in graded.verdicts:
-            if verdict.findings and not verdict.judged:
+            if verdict.reviewed and verdict.outcome == "pass" and not verdict.findings:
+                yield Problem("notice", _why(verdict), graded, verdict)
+            elif verdict.findings and not (verdict.judged or verdict.reviewed):
                 yield from (Problem(each.severity, each.message, graded, verdict) for each in verdict.findings)
             elif verdict.findings or verdict.outcome in ("fail", "error", "needs-review"):
                 lesser = "warning" if verdict.severity == "error" else verdict.severity
@@ -130,6 +132,7 @@ def _result(problem: Problem, batch: Batch) -> Json:
     if verdict:
         properties |= {"eval": verdict.eval_name, "artifactName": verdict.artifact_name}
         properties |= {"artifactType": verdict.artifact_type, "outcome": verdict.outcome}
+        properties |= {"reviewed": verdict.reviewed.answer} if verdict.reviewed else {}
     return result | {"properties": {name: value for name, value in properties.items() if value}}
 
 
@@ -142,7 +145,7 @@ def _case(suite: ElementTree.Element, verdict: Verdict, batch: Batch) -> None:
         _add(case, tag, type=f"tracevals/{verdict.grader}", message=_why(verdict))
     elif verdict.outcome != "pass":
         _add(case, "skipped", message=_why(verdict))
-    elif verdict.findings:
+    elif verdict.findings or verdict.reviewed:
         _add(case, "system-out").text = plain(_why(verdict))
 
 

@@ -24,6 +24,8 @@ def run_blocks(batch: Batch) -> list[Block]:
         f"{plural(len(batch.verdicts), 'verdict')}: {tally.passed:,} pass, {tally.fail:,} fail, "
         f"{tally.needs_review:,} review, {tally.error:,} error, {tally.skipped:,} skipped"
     )
+    if reviewed := sum(bool(one.reviewed) for one in batch.verdicts):
+        totals += f" ({reviewed:,} reviewed by a person)"
     return [
         Heading(title, 1),
         Lines([totals]),
@@ -60,7 +62,10 @@ def votes(verdict: Verdict) -> str:
 
 def reasons(verdict: Verdict, limit: int = 400) -> list[str]:
     """Why an eval has its outcome. Of an ensemble, the run that speaks against a pass is quoted."""
-    lines = [f"{each.severity}: " * (each.severity != "error") + each.message for each in verdict.findings]
+    lines = []
+    if answer := verdict.reviewed:
+        lines.append(f"reviewed: a person answered {answer.answer}" + f" ({answer.note})" * bool(answer.note))
+    lines += [f"{each.severity}: " * (each.severity != "error") + each.message for each in verdict.findings]
     lines += (verdict.error or verdict.skip_reason or "").splitlines()
     explained = sorted((run for run in verdict.runs if run.reasoning), key=lambda run: run.vote == "pass")
     if (judged := verdict.judged) and judged.parts:
@@ -101,8 +106,9 @@ def _entries(graded: Graded, everything: bool) -> list[Entry]:
     return [
         Entry(
             TAGS[one.outcome],
-            f"{one.title}{' (implicit)' * one.implicit}" + (f" · {votes(one)}" if one.judged else ""),
-            [] if one.outcome == "pass" and one.judged and not one.findings else reasons(one),
+            f"{one.title}{' (implicit)' * one.implicit}{' (reviewed)' * bool(one.reviewed)}"
+            + (f" · {votes(one)}" if one.judged else ""),
+            [] if one.outcome == "pass" and one.judged and not (one.findings or one.reviewed) else reasons(one),
         )
         for one in graded.verdicts
         if everything or one.outcome not in ("pass", "skipped") or one.is_unfunded

@@ -1,0 +1,41 @@
+"""Templates in which every piece of text is redacted and escaped on its way out."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from reeval_pipeline.reports.run import percent, reasons, votes
+from reeval_pipeline.text import plural, shown
+
+# Terminal colours, control characters, and the marks that reorder text on screen.
+_UNSEEN = re.compile("\x1b\\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def environment(redact: Callable[[str], str], *packages: str) -> Environment:
+    """It finds the `templates` of these packages, and then the ones that both pages share."""
+
+    def clean(value: object) -> object:
+        return redact(_UNSEEN.sub("", value)) if type(value) is str else value
+
+    def clip(text: str, limit: int) -> str:
+        """Redacted first, since half a secret would match no rule."""
+        text = str(clean(text)).strip("\n")
+        extra = len(text) - limit
+        return (
+            f"{text[: limit // 2]}\n[… {extra:,} characters left out …]\n{text[-limit // 2 :]}" if extra > 0 else text
+        )
+
+    templates = Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, __package__)]),
+        autoescape=True,
+        finalize=clean,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"clean": clean, "clip": clip, "percent": percent, "plural": plural, "shown": shown}
+    templates.filters |= {"reasons": reasons, "votes": votes, "number": "{:,}".format}
+    templates.filters |= {"basename": lambda path: Path(path).name, "kind": lambda block: type(block).__name__}
+    return templates

@@ -1,0 +1,80 @@
+"""The record of runs, which tells a quiet night from one on which nothing ran."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+from msgspec import Struct
+
+from reeval_pipeline.records.rows import Graded
+from reeval_pipeline.stages.checks import NOT_JUDGED
+from reeval_pipeline.store.journal import Journal
+from reeval_pipeline.store.shelf import now
+from reeval_pipeline.store.store import Store
+from reeval_pipeline.text import plural
+
+
+class RunRecord(Struct, omit_defaults=True):
+    ended_at: str = ""
+    stopped: bool = True
+    judge: str | None = None
+    traces: int = 0
+    unreadable: int = 0
+    graded: int = 0
+    errors: int = 0
+    unfunded: int = 0
+    unjudged: int = 0
+
+    def count(self, graded: Graded) -> Graded:
+        self.traces += 1
+        self.unreadable += bool(graded.trace.error)
+        for verdict in graded.verdicts:
+            if verdict.outcome == "skipped":
+                self.unfunded += verdict.is_unfunded
+                self.unjudged += verdict.skip_reason == NOT_JUDGED
+            elif verdict.outcome == "error":
+                self.errors += 1
+            else:
+                self.graded += 1
+            if verdict.grader == "ai":
+                self.judge = graded.judge
+        return graded
+
+    @property
+    def gaps(self) -> list[str]:
+        """Why it was not complete. A failed eval is no gap."""
+        gaps = [
+            (self.stopped, "it stopped early"),
+            (self.unreadable, f"{plural(self.unreadable, 'trace')} could not be read"),
+            (self.errors, f"{plural(self.errors, 'eval')} could not be graded"),
+            (self.unfunded, f"the turn budget left {plural(self.unfunded, 'eval')} unjudged"),
+            (not self.graded, "nothing was graded"),
+        ]
+        return [message for present, message in gaps if present]
+
+
+@contextmanager
+def recording(store: Store) -> Iterator[Callable[[Graded], Graded]]:
+    """Gives a function to pass each finished trace through."""
+    record = RunRecord()
+    try:
+        yield record.count
+        record.stopped = False
+    finally:
+        record.ended_at = f"{now()}Z"
+        _journal(store).append([record])
+
+
+def recorded_runs(store: Store) -> list[RunRecord]:
+    """Oldest first."""
+    records = []
+    for line in _journal(store).lines(0):
+        # What does not decode is a blank separator, or a line that a crash tore.
+        with suppress(ValueError):
+            records.append(msgspec.json.decode(line.data, type=RunRecord))
+    return records
+
+
+def _journal(store: Store) -> Journal:
+    # It is no table: folding it into DuckDB would slow a run that has nothing else to write.
+    return Journal(store.home / "runs.jsonl")
