@@ -63,7 +63,7 @@ def changed(text: str, document: Document, position: int, fields: Fields) -> Pat
         key, value = entries[name]
         old = text[key.end_mark.index : value.end_mark.index].rstrip()
         patches.append(Patch(key.end_mark.index, old, f": {write(fields[name])}"))
-    key, value = entries.get("expected") or label.value[0]
+    key, value = entries.get("expected") or label.value[-1]
     missing = {name: each for name, each in fields.items() if name not in entries}
     if label.flow_style:
         at, new = value.end_mark.index, f", {_quoted(missing)[1:-1]}" * bool(missing)

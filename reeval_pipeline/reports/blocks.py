@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 # Besides emphasis and the like, what would make a link or a mention on a code host.
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[#+-](?= )|#(?=\d)|^:(?=:)")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|#(?=\d)")
+# What would make a line a heading, a list, a rule or a CI runner's command.
+_OPENING = re.compile(r"^(\d*)((?<!\d)(?:#|[+-](?![^ -])|:(?=:))|(?<=\d)[.)](?= |$))")
+_RUNNER_COMMAND = re.compile(r"(?m)(^ *:(?=:)|##(?=\[))")
 _COLOURS = {"PASS": 32, "FAIL": 31, "ERROR": 31, "FALSE-PASS": 31, "FALSE-FAIL": 31, "SKIP": 2, "SKIPPED": 2}
 _YELLOW = 33
 
@@ -74,7 +77,8 @@ def pretty(blocks: Iterable[Block], colour: bool = False) -> str:
                 out.append(f"  {paint(entry.tag.ljust(width), _COLOURS.get(entry.tag, _YELLOW))}  {plain(entry.title)}")
                 out += [f"  {'':{width}}  {plain(line)}" for line in entry.details]
         under_heading = isinstance(block, Heading)
-    return "\n".join(out) + "\n"
+    # In CI the terminal is a log, from which the runner takes commands.
+    return _RUNNER_COMMAND.sub(r"\1 ", "\n".join(out)) + "\n"
 
 
 def markdown(blocks: Iterable[Block]) -> str:
@@ -102,7 +106,8 @@ def plain(text: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return _MARKUP.sub(lambda found: "&lt;" if found[0] == "<" else f"\\{found[0]}", plain(text))
+    inline = _MARKUP.sub(lambda found: "&lt;" if found[0] == "<" else f"\\{found[0]}", plain(text).lstrip())
+    return _OPENING.sub(r"\1\\\2", inline)
 
 
 def _cell(value: str | int) -> str:

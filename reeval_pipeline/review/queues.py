@@ -37,9 +37,8 @@ class Queues:
 
     def review(self, labels: Mapping[int, Label]) -> list[int]:
         """What no answer settles yet, and then the labels outside the sample whose trace or eval has changed."""
-        waiting = [
-            at for at in self._undecided if not (at in labels and self._answers.holds(labels[at], *self.items[at]))
-        ]
+        answered = {at for at, label in labels.items() if self._answers.holds(label, *self.items[at])}
+        waiting = [at for at in self._undecided if at not in answered]
         outdated = [at for at, label in labels.items() if not label.sampled and self._has_changed(at, label)]
         return list(dict.fromkeys([*waiting, *outdated]))
 

@@ -20,6 +20,7 @@ from reeval_pipeline.stages.stored import Stored
 from reeval_pipeline.traces.model import Message, Note, Prompt, Reasoning, ToolCall
 
 _ONLY_DIFF = StateOptions(task=False, output=False, files=False, transcript=False)
+_LAST_STEPS = 4
 _DIFF_LINES = {"+": "added", "-": "removed", "=": "file", "@": "remark", "[": "remark"}
 _SPEAKERS = {Prompt: "Prompt", Message: "Agent", Reasoning: "Reasoning"}
 
@@ -64,16 +65,18 @@ class Evidence:
 
 
 def evidence(graded: Graded, verdict: Verdict, stored: Stored, whole: bool = True) -> Evidence:
-    """Unless `whole`, only the question, the first prompt and the cited steps."""
+    """Unless `whole`, only the question, the first prompt and the cited steps, or else the last."""
     found, scope = Evidence(graded, verdict), stored.scope
     try:
         check = stored.answers.check(graded, verdict)
         found.declared, found.instructions = check.declared, check.artifact.body
         window = scope.windows(Attempt(graded.key, graded.trace, survey=graded.survey))(check.artifact)
         found.task, cited = next(iter(window.session.prompts), ""), found.cited
-        found.steps = [
-            _shown(each, window, scope.redact.json) for each in window.steps if whole or each.number in cited
-        ]
+        if whole:
+            steps = window.steps
+        else:
+            steps = [each for each in window.steps if each.number in cited] or window.steps[-_LAST_STEPS:]
+        found.steps = [_shown(each, window, scope.redact.json) for each in steps]
         if whole:
             found.diff = build_state(window, _ONLY_DIFF, scope.redact, 0).parts["diff"]
         if whole and verdict.judged:

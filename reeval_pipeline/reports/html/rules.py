@@ -17,6 +17,9 @@ from reeval_pipeline.stages.checks import NOT_JUDGED
 from reeval_pipeline.stages.stored import Stored
 from reeval_pipeline.stats import Estimate, proportion
 
+Versions = dict[tuple[str, str], int]
+"""By the artifact's path and the eval's id."""
+
 RECENT = timedelta(hours=24)
 _UNDATED = datetime.min.replace(tzinfo=UTC)
 
@@ -111,12 +114,13 @@ def rules(batch: Batch, times: Times, stored: Stored) -> list[Rule]:
     """`batch` runs from the newest trace to the oldest."""
 
     @cache
-    def versions(plans: tuple[str, ...]) -> dict[str, int]:
-        """By the artifact's path. The config has no text of its own, so its evals stand for it."""
+    def versions(plans: tuple[str, ...]) -> Versions:
+        """The config has no text of its own, so there each eval stands for itself."""
         try:
             return {
-                plan.artifact.path: hash(plan.artifact.content or repr([replace(each, line=0) for each in plan.evals]))
+                (plan.artifact.path, each.id): hash(plan.artifact.content or repr(replace(each, line=0)))
                 for plan in map(stored.scope.plan, plans)
+                for each in plan.evals
             }
         except TraceError:
             return {}
@@ -132,12 +136,12 @@ def rules(batch: Batch, times: Times, stored: Stored) -> list[Rule]:
     ]
 
 
-def _marks(group: Group, times: Times, versions: Callable[[tuple[str, ...]], dict[str, int]]) -> list[str]:
+def _marks(group: Group, times: Times, versions: Callable[[tuple[str, ...]], Versions]) -> list[str]:
     """Two projects' files of one name are not versions of each other."""
     last: dict[str, int] = {}
     marks = []
     for each, verdict in reversed(group):
-        if (day := times.day(each)) and (version := versions(each.plans).get(verdict.artifact)):
+        if (day := times.day(each)) and (version := versions(each.plans).get((verdict.artifact, verdict.eval_name))):
             if last.get(verdict.artifact, version) != version:
                 marks.append(day)
             last[verdict.artifact] = version

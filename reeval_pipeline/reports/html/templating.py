@@ -6,7 +6,8 @@ from pathlib import Path
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from reeval_pipeline.reports.run import percent, reasons, votes
+from reeval_pipeline.judging.consensus import Consensus
+from reeval_pipeline.reports.run import percent, reasons
 from reeval_pipeline.text import plural, shown
 
 # Terminal colours, control characters, and the marks that reorder text on screen.
@@ -22,10 +23,8 @@ def environment(redact: Callable[[str], str], *packages: str) -> Environment:
     def clip(text: str, limit: int) -> str:
         """Redacted first, since half a secret would match no rule."""
         text = str(clean(text)).strip("\n")
-        extra = len(text) - limit
-        return (
-            f"{text[: limit // 2]}\n[… {extra:,} characters left out …]\n{text[-limit // 2 :]}" if extra > 0 else text
-        )
+        extra, half = len(text) - limit, limit // 2
+        return f"{text[:half]}\n[… {extra:,} characters left out …]\n{text[-half:]}" if extra > 0 else text
 
     templates = Environment(
         loader=ChoiceLoader([PackageLoader(package) for package in (*packages, __package__)]),
@@ -36,6 +35,7 @@ def environment(redact: Callable[[str], str], *packages: str) -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {"clean": clean, "clip": clip, "percent": percent, "plural": plural, "shown": shown}
-    templates.filters |= {"reasons": reasons, "votes": votes, "number": "{:,}".format}
+    templates.filters |= {"reasons": reasons, "number": "{:,}".format}
+    templates.filters["confidence"] = lambda runs: f"{Consensus.of(runs).mean_confidence:.2f}"
     templates.filters |= {"basename": lambda path: Path(path).name, "kind": lambda block: type(block).__name__}
     return templates

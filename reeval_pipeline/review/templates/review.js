@@ -5,7 +5,7 @@ const $$ = (selector) => [...document.querySelectorAll(selector)];
 const main = $("#item"), note = $("#note");
 
 let state = { queues: { review: [], sample: [] }, given: { review: 0, sample: 0 }, lost: 0 };
-let queue = "review", current, onScreen, cited = -1;
+let queue = "review", current, onScreen, cited = -1, isChanging = false;
 let requests = Promise.resolve();
 const unsaved = new Set(), fetched = new Map(), drafts = new Map();
 
@@ -101,7 +101,7 @@ function neighbour(offset) {
 
 async function answer(expected) {
   // An item that has not appeared yet has not been judged by anyone.
-  if (onScreen !== address(current)) return;
+  if (isChanging || onScreen !== address(current)) return;
   const given = { queue, item: current, expected, note: note.value, known: $("aside").dataset.known };
   const next = neighbour(1);
   unsaved.add(given.item);
@@ -123,7 +123,7 @@ async function answer(expected) {
 
 async function change(action) {
   // No answer is taken until it is known which item comes next.
-  onScreen = undefined;
+  isChanging = true;
   try {
     const { undone } = await inTurn(action, {});
     if (undone) drafts.set(undone.item, undone.note);
@@ -133,6 +133,7 @@ async function change(action) {
     report(error.message);
     await inTurn("state").catch(() => {});
   }
+  isChanging = false;
   reshow(current);
 }
 

@@ -28,7 +28,7 @@ function trend({ days, passed, graded, marks }) {
   }];
 }
 
-function sweep(points) {
+function sweep(points, width) {
   const looks = [["square-open", "soft"], ["circle", "accent"], ["triangle-up", "review"], ["x", "pass"]];
   const axes = [...new Set(points.map((point) => point.axis))].filter((name) => name !== "baseline");
   const series = (name) => {
@@ -41,6 +41,11 @@ function sweep(points) {
     const text = all.map(({ values }) => (values.length > 1 ? `${values[0]}–${values.at(-1)}` : `${values[0]}`));
     return { x: all.map((spot) => spot.x), y: all.map((spot) => spot.y), text, cliponaxis: false };
   };
+  // A point is named only where its name has room. The others are named on hover, and in the table.
+  const [wide, high] = ["x", "y"].map((side) => Math.max(1, ...points.map((point) => point[side])));
+  const taken = [];
+  const hasRoom = (x, y) =>
+    !taken.some((spot) => Math.abs(spot.x - x) < (wide * 75) / width && Math.abs(spot.y - y) < high / 10) && taken.push({ x, y });
   const result = "%{y} false passes, %{x:,} to review<extra></extra>";
   const data = axes.map((name, at) => {
     const [symbol, shade] = looks[at % looks.length], color = colour(shade), found = series(name);
@@ -48,22 +53,22 @@ function sweep(points) {
       ...found,
       name: name.replace("zones.", ""),
       mode: found.x.length > 1 ? "lines+markers+text" : "markers",
-      textposition: ["bottom left", "top right", "bottom right", "top left"][at % 4],
+      text: found.text.map((text, spot) => (found.x.length > 1 && hasRoom(found.x[spot], found.y[spot]) ? text : "")),
+      hovertext: found.text,
+      textposition: "top right",
       textfont: { color, size: 11 },
       marker: { symbol, color, size: 9 },
       line: { color, width: 1 },
-      hovertemplate: `${name} %{text}: ${result}`,
+      hovertemplate: `${name} %{hovertext}: ${result}`,
     };
   });
   const ring = { symbol: "circle-open", size: 20, color: colour("ink"), line: { width: 2 } };
   data.push({ ...series("baseline"), name: "as configured", mode: "markers", marker: ring, hovertemplate: `As configured: ${result}` });
-  const counting = (text, values) => {
-    const most = Math.max(1, ...values);
-    return axis({ title: { text, standoff: 8 }, range: [-0.12 * most, 1.15 * most], tickformat: ",d", ...(most < 6 && { dtick: 1 }) });
-  };
+  const counting = (text, most) =>
+    axis({ title: { text, standoff: 12 }, range: [-0.08 * most, 1.15 * most], tickformat: ",d", ...(most < 6 && { dtick: 1 }) });
   return [data, {
-    xaxis: counting("verdicts sent to review", points.map((point) => point.x)),
-    yaxis: counting("false passes", points.map((point) => point.y)),
+    xaxis: counting("verdicts sent to review", wide),
+    yaxis: counting("false passes", high),
     showlegend: true,
     legend: { orientation: "h", y: 1.02, yanchor: "bottom", x: 0 },
   }];
@@ -71,9 +76,9 @@ function sweep(points) {
 
 const drawn = new Set();
 function draw(chart) {
-  const [data, layout] = chart.dataset.trend ? trend(JSON.parse(chart.dataset.trend)) : sweep(JSON.parse(chart.dataset.sweep));
+  const [data, layout] = chart.dataset.trend ? trend(JSON.parse(chart.dataset.trend)) : sweep(JSON.parse(chart.dataset.sweep), chart.clientWidth);
   const common = {
-    margin: { l: 0, r: 12, t: 6, b: 0 },
+    margin: { l: 0, r: 12, t: 6, b: 24, pad: 3 },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
     font: { color: colour("soft"), size: 12, family: getComputedStyle(document.body).fontFamily },
