@@ -1,5 +1,6 @@
 """What a person needs to check one verdict: the question, the steps, the diff and the captures."""
 
+import json
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from reeval_pipeline.stages.stored import Stored
 from reeval_pipeline.traces.model import Message, Note, Prompt, Reasoning, ToolCall
 
 _ONLY_DIFF = StateOptions(task=False, output=False, files=False, transcript=False)
+_SHOWN_ELSEWHERE = {"turns", "task", "transcript", "output", "files", "diff", "note", "artifact", "contents", CAPTURES}
 _LAST_STEPS = 4
 _DIFF_LINES = {"+": "added", "-": "removed", "=": "file", "@": "remark", "[": "remark"}
 _SPEAKERS = {Prompt: "Prompt", Message: "Agent", Reasoning: "Reasoning"}
@@ -82,7 +84,11 @@ def evidence(graded: Graded, verdict: Verdict, stored: Stored, whole: bool = Tru
         if whole and verdict.judged:
             state = scope.store.blobs.get(verdict.judged.trace_hash, dict[str, Any])
             found.captures = [b64encode(png).decode() for png in msgspec.convert(state.get(CAPTURES, []), list[bytes])]
-            found.files = state.get("contents", {})
+            found.files = {name: text or "" for name, text in state.get("contents", {}).items()}
+            for key, part in state.items():
+                # An output that is not text is a value which an eval gave in place of the last message.
+                if key not in _SHOWN_ELSEWHERE or (key == "output" and not isinstance(part, str)):
+                    found.files[key] = json.dumps(part, ensure_ascii=False, indent=2)
     except TraceError as error:
         found.problem = str(error)
     return found

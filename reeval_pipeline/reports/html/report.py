@@ -38,16 +38,25 @@ _MISTAKES = ("false-pass", "false-fail")
 def write_report(config: Config, store: Store, path: Path) -> None:
     """From what the store holds, with no model call. A reader never sees half a file."""
     page = _page(Stored(config, store)).encode(errors="replace")
-    partial = path.parent / f".{path.name}.{os.getpid()}.part"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(page)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        _write(path, page)
     except OSError as error:
         raise UsageError(f"cannot write the report to {shown(path)}: {error.strerror}") from None
+
+
+def _write(path: Path, page: bytes) -> None:
+    if path.exists() and not path.is_file():
+        # A device or a pipe is written to, and must not be replaced.
+        path.write_bytes(page)
+        return
+    target = path.resolve()
+    partial = target.with_name(f".{target.name}.{os.getpid()}.part")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        partial.write_bytes(page)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _page(stored: Stored) -> str:
