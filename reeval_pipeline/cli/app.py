@@ -16,6 +16,7 @@ from reeval_pipeline.cli.options import (
     LabelFlags,
     OutputFlags,
     RecordFlags,
+    StoredFlags,
     TraceFlags,
     with_groups,
 )
@@ -111,6 +112,34 @@ def ui(
 
 @app.command()
 @with_groups
+def report(
+    config: ConfigFlags,
+    stored: StoredFlags,
+    output: Annotated[Path, Option("-o", "--output", help="The HTML file to write.")] = Path("report.html"),
+) -> None:
+    """Write the morning report from the stored verdicts."""
+    from reeval_pipeline.cli import pages
+
+    pages.report(config, stored, output)
+
+
+@app.command()
+@with_groups
+def review(
+    config: ConfigFlags,
+    stored: StoredFlags,
+    sample: Annotated[int, Option(min=0, help="The calibration sample's size, for each eval and outcome.")] = 10,
+    port: Annotated[int, Option(min=0, max=65535, help="The port on 127.0.0.1. Default: a free one.")] = 0,
+    open_: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+) -> None:
+    """Review and label the stored verdicts on a local page."""
+    from reeval_pipeline.cli import pages
+
+    pages.review(config, stored, sample, port, open_)
+
+
+@app.command()
+@with_groups
 def show(trace: Annotated[Path, Argument(help="A trace file.")], config: ConfigFlags, output: OutputFlags) -> None:
     """Show one trace as it was read."""
     from reeval_pipeline.cli import browsing
@@ -171,5 +200,7 @@ def main() -> None:
     try:
         app(prog_name="reeval-pipeline")
     except (UsageError, OSError) as error:
-        print(f"reeval-pipeline: {error}", file=sys.stderr)
+        from reeval_pipeline.reports.blocks import plain
+
+        print("reeval-pipeline:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
         sys.exit(2)

@@ -15,9 +15,12 @@ from reeval_pipeline.reports.calibration import calibration_blocks
 from reeval_pipeline.reports.data import calibration_data, run_data
 from reeval_pipeline.reports.run import closing, estimate_blocks, run_blocks
 from reeval_pipeline.stages import calibration
+from reeval_pipeline.stages.answers import Answers, settled
 from reeval_pipeline.stages.chain import check_labels, dry_run, grade
 from reeval_pipeline.stages.history import record_history
+from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.stages.selection import Selection, gone_traces, select
+from reeval_pipeline.stages.stored import calibrated
 from reeval_pipeline.store.store import Store
 
 
@@ -29,6 +32,8 @@ def run(traces: TraceFlags, source: ConfigFlags, judge: JudgeFlags, record: Reco
         if record.dry_run:
             return print_estimate(selection, config, store, output)
         batch = _grade(selection, config, store)
+        batch.graded, unsettled = settled(batch.graded, config, store)
+        batch.notices = [*batch.notices, *unsettled]
         batch.history = record_history(batch.graded, store) if record.history else None
     ending = closing(batch, batch.failures, "nothing failed")
     emit(output, lambda: [*run_blocks(batch), ending], lambda: run_data(batch), (batch, batch.failures))
@@ -69,7 +74,7 @@ def calibrate(
         labels.require_corpus(keys)
         check_labels(labels, selection, config, store)
         batch = _grade(selection, config, store, swept=keys if sweep else ())
-    report = calibration.calibration_report(batch.graded, labels, config)
+    report = calibrated(batch.graded, labels, Answers(Scope(config, store, [])), config)
     rows = calibration.sweep(report, config.settings) if sweep else None
     ending = closing(batch, report.failures, "the measurement is complete, and no threshold was exceeded")
     emit(

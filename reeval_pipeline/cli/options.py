@@ -94,6 +94,15 @@ class LabelFlags:
 
 
 @dataclass
+class StoredFlags:
+    model: Annotated[
+        str | None, Option(metavar="PROVIDER/MODEL", help="Whose verdicts to show. Default: the configured judge's.")
+    ] = None
+    deterministic_only: Annotated[bool, Option("--deterministic-only", help="Expect no judged evals.")] = False
+    labels: Annotated[Path | None, Option(help="The labels file. Default: labels.yaml beside the config.")] = None
+
+
+@dataclass
 class OutputFlags:
     format: Annotated[
         Format,

@@ -24,6 +24,7 @@ from reeval_pipeline.reports.calibration import calibration_blocks
 from reeval_pipeline.reports.data import Json, calibration_data, exit_data, run_data
 from reeval_pipeline.reports.run import closing, run_blocks
 from reeval_pipeline.stages import calibration
+from reeval_pipeline.stages.answers import settled
 from reeval_pipeline.stages.chain import check_labels
 from reeval_pipeline.stages.history import record_history
 from reeval_pipeline.stages.selection import Selector, select_with_stored
@@ -77,11 +78,11 @@ def materialize(
         else:
             graded = calibration.rescored(store.shelf(Graded, keys), config.settings) if measures else []
         report = stored_calibration(instance, config, store) if measures else None
+        graded, unsettled = settled(graded, config, store)
         history = record_history(graded, store) if record.history else None
     duration = round((time.monotonic() - start) * 1000)
-    batch = Batch(
-        graded, config.settings, collector.spend, [*config.notices, *selection.warnings], duration, report_only, history
-    )
+    notices = [*config.notices, *selection.warnings, *unsettled]
+    batch = Batch(graded, config.settings, collector.spend, notices, duration, report_only, history)
     rows = calibration.sweep(report, config.settings) if report and sweeps else None
     reports_verdicts = measures or "verdicts" in names
     failures = (batch.failures if reports_verdicts else []) + (report.failures if report else [])

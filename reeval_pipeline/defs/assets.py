@@ -23,6 +23,7 @@ from reeval_pipeline.stages import judge_inputs as preparing
 from reeval_pipeline.stages import traces as reading
 from reeval_pipeline.stages import verdicts as grading
 from reeval_pipeline.stages.scope import Scope
+from reeval_pipeline.stages.stored import Stored
 from reeval_pipeline.store.shelf import Kind
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import plural, some
@@ -127,18 +128,7 @@ def stored_calibration(instance: dg.DagsterInstance, config: Config, store: Stor
     if not (labels := calibration.load_labels(config, store)):
         return None
     keys = list(dict.fromkeys([*instance.get_dynamic_partitions(NAME), *labels.by_trace]))
-    stored = (each for each in store.shelf(Graded, keys) if _is_by_this_judge(each, config))
-    graded = calibration.rescored(stored, config.settings)
-    graded.sort(key=lambda each: each.trace.path)
-    return calibration.calibration_report(graded, labels, config, ungraded=len(keys) - len(graded))
-
-
-def _is_by_this_judge(graded: Graded, config: Config) -> bool:
-    """A trial with another model, or with none, says nothing about the configured judge, and counts as missing."""
-    settings = config.settings
-    if settings.deterministic_only or not any(each.grader == "ai" for each in graded.verdicts):
-        return True
-    return graded.judge == settings.judge.model if settings.judge.model else graded.judge is not None
+    return Stored(config, store, keys).calibration(labels)
 
 
 @contextmanager

@@ -77,6 +77,8 @@ class Graded(Row):
     survey: Survey = field(default_factory=Survey)
     judge: str | None = None
     """The run's judge model, or None if judged evals were left out."""
+    plans: tuple[str, ...] = ()
+    """The artifacts and their evals, as they stood when it was graded."""
 
 
 class HistoryEntry(Row):

@@ -37,6 +37,13 @@ class Finding(Camel, gc=False):
     severity: Severity
 
 
+class Reviewed(Camel, gc=False):
+    """A person's answer to a `needs-review`."""
+
+    answer: str
+    note: str | None = None
+
+
 class Verdict(Camel, gc=False):
     eval_name: str
     artifact: str
@@ -55,6 +62,8 @@ class Verdict(Camel, gc=False):
     over_budget: bool = False
     """The turn budget refused runs: all of them if the outcome is `skipped`, else those that a sweep wanted."""
     turns: int = 0
+    reviewed: Reviewed | None = None
+    """Set in reports, with the outcome that the answer gives. The store keeps what the judge said."""
 
     @property
     def runs(self) -> tuple[Run, ...]:

@@ -164,7 +164,7 @@ def _result(graded: Graded, verdict: Verdict) -> Json:
         who = {"provider": judged.judge.provider, "model": judged.judge.model, "cached": False}
         consensus = _consensus(verdict) | {
             "verdict": Consensus.of(verdict.runs).majority,
-            "zone": _ZONES.get(verdict.outcome),
+            "zone": _ZONES.get("needs-review" if verdict.reviewed else verdict.outcome),
             "runs": [who | msgspec.to_builtins(run) for run in verdict.runs],
             "promptVersion": judged.judge.prompt_version,
             "traceHash": judged.trace_hash,
@@ -181,6 +181,7 @@ def _result(graded: Graded, verdict: Verdict) -> Json:
         implicit=verdict.implicit,
         location=_present(file=shown(verdict.artifact), line=verdict.line),
         outcome=verdict.outcome,
+        reviewed=verdict.reviewed,
         findings=findings or None,
         consensus=consensus,
         error=verdict.error,

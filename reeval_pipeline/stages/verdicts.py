@@ -21,6 +21,7 @@ from reeval_pipeline.records.runs import Run
 from reeval_pipeline.records.verdicts import Judged, Verdict
 from reeval_pipeline.stages.asking import can_read_in_parts, is_over_limit, judge_for, own_runs
 from reeval_pipeline.stages.checks import blank, checked
+from reeval_pipeline.stages.runs import recording
 from reeval_pipeline.stages.scope import Scope
 
 
@@ -53,18 +54,18 @@ def verdicts(
     Those whose keys are in `swept` get the sweep's extra runs once every configured run is funded, and come last.
     """
     grading, shallow = _Grading(scope, pool), []
-    with scope.shelf(Graded) as shelf:
+    with scope.shelf(Graded) as shelf, recording(scope.store) as counted:
         for pending in grading.with_long_states_read(pool.answer(grading.begin(each).job for each in inputs)):
             grading.finish(pending)
             if pending.graded.key in swept and grading.deepen(pending):
                 shallow.append(pending)
             else:
                 shelf.put(_settled(pending.graded))
-                yield pending.graded
+                yield counted(pending.graded)
         for pending in pool.answer(each.job for each in shallow):
             grading.finish(pending)
             shelf.put(_settled(pending.graded))
-            yield pending.graded
+            yield counted(pending.graded)
 
 
 class _Grading:
@@ -77,7 +78,7 @@ class _Grading:
         attempt, trace, scope = inputs.attempt, inputs.attempt.trace, self.scope
         given = {} if scope.settings.deterministic_only else {(each.plan, each.eval): each for each in inputs.inputs}
         pending, windows = (
-            _Pending(inputs, Graded(trace.key, trace, survey=attempt.survey, judge=self.name)),
+            _Pending(inputs, Graded(trace.key, trace, survey=attempt.survey, judge=self.name, plans=attempt.plans)),
             scope.windows(attempt),
         )
         found: list[Verdict] = []

@@ -19,7 +19,7 @@ from reeval_pipeline.traces.files import split_run
 
 FORMAT = 1
 _FOLDERS = ("journal", "blobs", "locks", "dagster")
-_OWN_FILES = (*_FOLDERS, "format", "store.duckdb", "store.duckdb.wal", ".gitignore")
+_OWN_FILES = (*_FOLDERS, "format", "runs.jsonl", "store.duckdb", "store.duckdb.wal", ".gitignore")
 
 
 class Store:
