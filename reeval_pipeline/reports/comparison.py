@@ -9,6 +9,7 @@ from reeval_pipeline.calibration.comparison import Cell, Comparison, PairedTest
 from reeval_pipeline.records.runs import JudgeKey
 from reeval_pipeline.reports.blocks import Block, Entries, Entry, Heading, Lines, Table, section
 from reeval_pipeline.reports.data import Json, exit_data
+from reeval_pipeline.stages.runs import RunRecord
 from reeval_pipeline.text import plural, shown
 
 _LISTED = 50
@@ -51,17 +52,27 @@ def comparison_data(found: Comparison, paths: Mapping[str, str], failures: Seque
     }
 
 
-def choices_blocks(judges: Mapping[JudgeKey, int]) -> list[Block]:
-    rows: list[list[str | int]] = [
+def choices_blocks(judges: Mapping[JudgeKey, int], runs: Sequence[RunRecord]) -> list[Block]:
+    cached: list[list[str | int]] = [
         [key.provider, key.model, key.prompt_version, f"{key.temperature:g}", count] for key, count in judges.items()
     ]
-    return section("Judges", Table(["provider", "model", "prompt", "temperature", "cached runs"], rows)) or [
-        Lines(["The store holds nothing to compare yet."])
+    latest: list[list[str | int]] = [
+        [number, run.ended_at, run.judge or "", run.traces, "; ".join(run.gaps)] for number, run in enumerate(runs, 1)
     ]
+    return [
+        *section("Judges", Table(["provider", "model", "prompt", "temperature", "cached runs"], cached)),
+        *section("Latest runs", Table(["run", "ended", "judge", "traces", "gaps"], latest[-_LISTED:])),
+    ] or [Lines(["The store holds nothing to compare yet."])]
 
 
-def choices_data(judges: Mapping[JudgeKey, int]) -> Json:
-    return {"judges": [to_builtins(key) | {"cachedRuns": count} for key, count in judges.items()]}
+def choices_data(judges: Mapping[JudgeKey, int], runs: Sequence[RunRecord]) -> Json:
+    return {
+        "judges": [to_builtins(key) | {"cachedRuns": count} for key, count in judges.items()],
+        "runs": [
+            {"run": number, "endedAt": run.ended_at, "judge": run.judge, "traces": run.traces, "gaps": run.gaps}
+            for number, run in enumerate(runs, 1)
+        ],
+    }
 
 
 def _listed(title: str, cells: Sequence[Cell], paths: Mapping[str, str]) -> list[Block]:

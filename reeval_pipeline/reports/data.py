@@ -164,7 +164,7 @@ def _result(graded: Graded, verdict: Verdict) -> Json:
         bias = judged.self_preference and {"axis": judged.self_preference, "model": judged.judge.model}
         consensus = _consensus(verdict) | {
             "verdict": Consensus.of(verdict.runs).majority,
-            "zone": _ZONES.get(verdict.outcome),
+            "zone": _ZONES.get("needs-review" if verdict.reviewed else verdict.outcome),
             "runs": [_run(run, judged.judge_of(index)) for index, run in enumerate(verdict.runs)],
             "promptVersion": judged.judge.prompt_version,
             "traceHash": judged.trace_hash,
@@ -181,6 +181,7 @@ def _result(graded: Graded, verdict: Verdict) -> Json:
         implicit=verdict.implicit,
         location=_present(file=shown(verdict.artifact), line=verdict.line),
         outcome=verdict.outcome,
+        reviewed=verdict.reviewed,
         findings=findings or None,
         consensus=consensus,
         error=verdict.error,

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from reeval_pipeline.calibration.comparison import Comparison, Side, outcomes_of
 from reeval_pipeline.config.load import Config
-from reeval_pipeline.errors import UsageError, suggest
+from reeval_pipeline.errors import TraceError, UsageError, suggest
 from reeval_pipeline.judging.replay import Replay
-from reeval_pipeline.records.rows import JudgeInputs
+from reeval_pipeline.records.rows import JudgeInputs, StoredTrace
 from reeval_pipeline.stages.judge_inputs import judge_inputs
+from reeval_pipeline.stages.runs import outcomes_in, recorded_runs
 from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.stages.verdicts import cached_verdicts
 from reeval_pipeline.store.store import Store
@@ -53,6 +54,8 @@ class Gates:
 
 def side(name: str, config: Config, store: Store) -> Side:
     """`current`, `run=N`, or settings of the judge such as `model=openai/gpt-5.5,prompt=2`."""
+    if name.startswith("run="):
+        return _run_side(name.removeprefix("run="), store)
     given = {} if name == CURRENT else dict(_pairs(name))
     flags: dict[str, object] = {_SETTINGS[key]: value for key, value in given.items()}
     if "panel" in given:
@@ -72,6 +75,21 @@ def _pairs(name: str) -> Iterator[tuple[str, str]]:
         if key not in _SETTINGS:
             raise UsageError(f'"{name}": unknown key {key}; {suggest(key, _SETTINGS)}')
         yield key, value
+
+
+def _run_side(wanted: str, store: Store) -> Side:
+    runs = list(enumerate(recorded_runs(store), 1))
+    by_name = {str(name): (number, run) for number, run in runs for name in (number, number - len(runs) - 1)}
+    if wanted not in by_name:
+        raise UsageError(f"there is no run {wanted}: the store has {len(runs):,}, counted from 1 or back from -1")
+    number, run = by_name[wanted]
+    try:
+        outcomes = outcomes_in(run, store)
+    except TraceError:
+        raise UsageError(f"the outcomes of run {number} are missing from the store, or damaged") from None
+    kept = {trace.key for trace in store.shelf(StoredTrace, list(outcomes))}
+    name = f"run {number}, ended {run.ended_at}" + (f", judged by {run.judge}" if run.judge else "")
+    return Side(name, {key: outcomes[key] for key in kept}, has_checks=True)
 
 
 def _judge_side(config: Config, store: Store, past: bool) -> Side:

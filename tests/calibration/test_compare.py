@@ -75,6 +75,21 @@ def test_two_models_and_a_panel(project, bumped):
     assert project.sql("SELECT body FROM verdicts ORDER BY key") == stored
 
 
+def test_two_runs_with_their_checks_after_an_edit_to_a_rule(project):
+    check = {"id": "shell", "grader": "tool-usage", "options": {"tool": "Bash"}}
+    project.configure([RAN_TESTS, check])
+    project.trace(), project.json("run")
+    project.configure([RAN_TESTS | {"assertion": "New."}, check | {"options": {"tool": "Grep"}}])
+    project.json("materialize")
+    report = project.json("compare", "run=1", "run=-1", "--max-flips", 0)
+    assert ([flip["evalName"] for flip in report["flips"]], report["paired"], report["exitCode"]) == (["shell"], 2, 1)
+    assert project.json("compare", "run=1")["paired"] == 1
+    project.json("run", "--deterministic-only")
+    assert "lacks 1 verdict" in project.json("compare", "run=-2", "run=-1", "--max-flips", 0)["exitReasons"][0]
+    assert [run["run"] for run in project.json("compare")["runs"]] == [1, 2, 3]
+    assert "there is no run 4" in project.refusal("compare", "run=4")
+
+
 def test_missing_verdicts_meet_no_gate(project, bumped):
     bumped(flags=["--max-turns", 2])
     assert project.json("compare", "prompt=1")["exitCode"] == 0
