@@ -10,10 +10,9 @@ from msgspec.structs import replace
 
 from reeval_pipeline.errors import TraceError
 from reeval_pipeline.records.rows import Graded
-from reeval_pipeline.records.verdicts import Verdict
+from reeval_pipeline.records.verdicts import NOT_JUDGED, Verdict
 from reeval_pipeline.reports.batch import Batch, Group, Tally
 from reeval_pipeline.reports.data import Json
-from reeval_pipeline.stages.checks import NOT_JUDGED
 from reeval_pipeline.stages.stored import Stored
 from reeval_pipeline.stats import Estimate, proportion
 
