@@ -1,22 +1,32 @@
 """Small helpers for text that users wrote or will read."""
 
+import io
 import json
 from pathlib import Path
 
 from reeval_pipeline.errors import UsageError
 
+# A labels file for 100,000 verdicts is about 12 MB, and nothing else that people write comes near.
+MAX_TEXT_BYTES = 20_000_000
 
-def read_text(path: Path) -> str:
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """A file as an editor shows it, whatever its byte-order mark and line ends."""
     try:
         with path.open("rb") as file:
-            encoding = json.detect_encoding(file.read(4))
-        return path.read_text(encoding)
+            data = file.read(limit + 1)
+        if len(data) > limit:
+            raise UsageError(f"{shown(path)}: the file is over the limit of {megabytes(limit)}")
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data[:4])).read()
     except OSError as error:
         raise UsageError(f"{shown(path)}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{shown(path)}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB"
 
 
 def shown(path: Path | str) -> str:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, 
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from reeval_pipeline.errors import UsageError, suggest
-from reeval_pipeline.text import brief, read_text, shown
+from reeval_pipeline.text import MAX_TEXT_BYTES, brief, read_text, shown
 
 # A labels file for 100,000 verdicts has about a million nodes. Only an alias bomb has many more.
 MAX_NODES = 2_000_000
@@ -28,7 +28,7 @@ _WORDS = {"": None, "~": None} | {
     for word, value in {"null": None, "true": True, "false": False}.items()
     for spell in (str.lower, str.title, str.upper)
 }
-_NUMBER = re.compile(r"[-+]?(?:(?P<whole>[0-9]{1,30})|(?:\.[0-9]+|[0-9]+\.?[0-9]*)(?:[eE][-+]?[0-9]+)?)")
+_NUMBER = re.compile(r"[-+]?(?:(?P<whole>[0-9]{1,30})|(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)")
 
 
 @cache
@@ -73,8 +73,9 @@ class Document:
     @classmethod
     def parse(cls, text: str, path: Path, lines_before: int = 0) -> "Document":
         try:
+            _measure(text)
             root = yaml.compose(text, _Loader)
-            return cls(path, _Builder().build(root) if root else None, root, lines_before)
+            return cls(path, _build(root) if root else None, root, lines_before)
         except yaml.MarkedYAMLError as error:
             index = error.problem_mark.line if error.problem_mark else 0
             cause = _explain(error, "".join(text.split("\n")[index : index + 1]))
@@ -139,35 +140,67 @@ def _explain(error: yaml.MarkedYAMLError, line: str) -> str:
     return ", ".join(filter(None, [error.context, error.problem]))
 
 
-class _Builder:
+def _measure(text: str) -> None:
+    """Adds up what aliases stand for without expanding them. It comes first, as deep nesting crashes the composer."""
+    nodes = chars = 0
+    anchored: dict[str | None, tuple[int, int, int]] = {}
+    """Nodes, characters and levels."""
+    opened: list[_Opened] = []
+    for event in yaml.parse(text, _Loader):
+        levels = 0
+        if isinstance(event, yaml.ScalarEvent):
+            nodes, chars = nodes + 1, chars + len(event.value)
+            anchored[event.anchor] = 1, len(event.value), 0
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append(_Opened(event.anchor, nodes, chars))
+            nodes += 1
+            # Until it is closed, an alias of it is inside it, and has no end.
+            anchored[event.anchor] = MAX_NODES, 0, 0
+        elif isinstance(event, yaml.CollectionEndEvent):
+            closed = opened.pop()
+            levels = closed.levels + 1
+            anchored[closed.anchor] = nodes - closed.nodes, chars - closed.chars, levels
+        elif isinstance(event, yaml.AliasEvent):
+            more_nodes, more_chars, levels = anchored.get(event.anchor, (0, 0, 0))
+            nodes, chars = nodes + more_nodes, chars + more_chars
+        if levels and opened:
+            opened[-1].levels = max(opened[-1].levels, levels)
+        if nodes > MAX_NODES or chars > MAX_TEXT_BYTES or len(opened) + levels > MAX_DEPTH:
+            limits = f"{MAX_NODES:,} values, {MAX_TEXT_BYTES:,} characters or {MAX_DEPTH} levels"
+            raise _refusal(event, f"it expands to over {limits}")
+
+
+@dataclass
+class _Opened:
+    """A list or mapping, with the counts before it and the levels inside it so far."""
+
+    anchor: str | None
+    nodes: int
+    chars: int
+    levels: int = 0
+
+
+def _build(node: yaml.Node) -> Any:
     """Turns nodes into values by YAML 1.2's core schema. PyYAML's own is 1.1, where `on` and `no` are booleans."""
+    if isinstance(node, yaml.ScalarNode):
+        return node.value if node.style else _plain(node.value)
+    if isinstance(node, yaml.SequenceNode):
+        return [_build(item) for item in node.value]
+    mapping: dict[str, Any] = {}
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise _refusal(key, "a key should be text; put text that starts with a brace in quotes")
+        if key.value in mapping:
+            raise _refusal(key, f"{key.value} is set twice; remove one")
+        mapping[key.value] = _build(value)
+    return mapping.pop("<<") | mapping if isinstance(mapping.get("<<"), dict) else mapping
 
-    def __init__(self) -> None:
-        self.nodes = 0
 
-    def build(self, node: yaml.Node, depth: int = 0) -> Any:
-        self.nodes += 1
-        if self.nodes > MAX_NODES or depth > MAX_DEPTH:
-            raise self._refusal(node, f"it expands to over {MAX_NODES:,} values or {MAX_DEPTH} levels")
-        if isinstance(node, yaml.ScalarNode):
-            return node.value if node.style else self._plain(node.value)
-        if isinstance(node, yaml.SequenceNode):
-            return [self.build(item, depth + 1) for item in node.value]
-        mapping: dict[str, Any] = {}
-        for key, value in node.value:
-            if not isinstance(key, yaml.ScalarNode):
-                raise self._refusal(key, "a key should be text; put text that starts with a brace in quotes")
-            if key.value in mapping:
-                raise self._refusal(key, f"{key.value} is set twice; remove one")
-            mapping[key.value] = self.build(value, depth + 1)
-        return mapping.pop("<<") | mapping if isinstance(mapping.get("<<"), dict) else mapping
+def _plain(text: str) -> Any:
+    if number := _NUMBER.fullmatch(text):
+        return int(text) if number["whole"] else float(text)
+    return _WORDS.get(text, text)
 
-    @staticmethod
-    def _plain(text: str) -> Any:
-        if number := _NUMBER.fullmatch(text):
-            return int(text) if number["whole"] else float(text)
-        return _WORDS.get(text, text)
 
-    @staticmethod
-    def _refusal(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
-        return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+def _refusal(place: Any, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)

@@ -10,6 +10,7 @@ from reeval_pipeline.config.fields import absolute
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.records.rows import Source, StoredTrace
+from reeval_pipeline.store.catalog import Catalog
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import plural, shown, some
 from reeval_pipeline.traces.discovery import Found, find_traces, newest
@@ -42,10 +43,11 @@ class Selector:
         """The files. It is an error to find none, or to name a place with nothing in it or stored from it."""
         given, places = self.given(config), self.places(config)
         for place in given:
-            if not file_of(place).exists() and not any(_lay_in(source, place) for source in gone):
+            if not file_of(place).exists() and not any(lay_in(source, place) for source in gone):
                 where = "" if self.named else f" (traces, in {shown(config.file or '')})"
                 raise UsageError(f"{shown(place)}: no such file or folder{where}")
         found = find_traces(given) if given else Found(history(self._project(config)))
+        self._leave_out_pruned(found, config)
         if repositories := config.settings.repositories:
             kept = [path for path in found.paths if _may_belong(path, config)]
             if others := len(found.paths) - len(kept):
@@ -58,6 +60,18 @@ class Selector:
             hint = "" if given else "; name files or folders, or use --project or --all-projects"
             raise UsageError("\n".join([f"no traces{recent} in {some([*map(shown, places)])}{hint}", *found.warnings]))
         return found
+
+    def _leave_out_pruned(self, found: Found, config: Config) -> None:
+        catalog = Catalog(config.home)
+        if not (pruned := catalog.pruned.read()):
+            return
+        for path in self.named:
+            if catalog.source(absolute(path)).key in pruned:
+                raise UsageError(f"{path} was pruned; leave it out, or allow it again with `prune --restore`")
+        kept = [path for path in found.paths if catalog.source(path).key not in pruned]
+        if count := len(found.paths) - len(kept):
+            found.warnings.append(f"left out {plural(count, 'pruned trace')}")
+        found.paths = kept
 
     def _project(self, config: Config) -> Path | None:
         return None if self.all_projects else config.settings.project or config.base
@@ -84,7 +98,8 @@ def select(selector: Selector, config: Config, store: Store, gone: Sequence[Sour
 
 def gone_traces(store: Store, config: Config, keys: Collection[str] | None = None) -> list[Source]:
     """The stored traces, of all or of some keys, whose files no longer exist."""
-    stored = store.shelf(StoredTrace, None if keys is None else list(keys))
+    pruned = store.catalog.pruned.read()
+    stored = (each for each in store.shelf(StoredTrace, None if keys is None else list(keys)) if each.key not in pruned)
     return [
         Source(each.key, each.path)
         for each in stored
@@ -96,11 +111,11 @@ def select_with_stored(selector: Selector, config: Config, store: Store) -> Sele
     """Also the stored traces whose files are gone: all of them, or those that lay in the places named."""
     named = selector.given(config) if selector.named else []
     gone = [] if selector.narrows else gone_traces(store, config)
-    kept = [source for source in gone if not named or any(_lay_in(source, place) for place in named)]
+    kept = [source for source in gone if not named or any(lay_in(source, place) for place in named)]
     return select(selector, config, store, kept)
 
 
-def _lay_in(source: Source, place: Path) -> bool:
+def lay_in(source: Source, place: Path) -> bool:
     return Path(source.path) == place or file_of(source.path).is_relative_to(place)
 
 

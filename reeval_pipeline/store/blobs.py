@@ -3,6 +3,7 @@
 import hashlib
 import os
 import threading
+from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -24,12 +25,13 @@ class _Codecs(threading.local):
 
 
 class Blobs:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._codecs = str(folder), _Codecs()
+    def __init__(self, folder: Path, on_put: Callable[[str], None] = lambda _: None) -> None:
+        self._folder, self._codecs, self._on_put = str(folder), _Codecs(), on_put
 
     def put(self, value: object) -> str:
         data = msgspec.json.encode(value)
         name = hashlib.sha256(data).hexdigest()
+        self._on_put(name)
         if name not in self:
             partial = f"{self._folder}/{os.urandom(8).hex()}.part"
             with open(partial, "wb") as file:
@@ -49,6 +51,11 @@ class Blobs:
             Path(self._path(name)).unlink(missing_ok=True)
             raise TraceError(f"the stored blob {name[:12]} is missing or damaged; run again to rebuild it")
         return data
+
+    def others(self, kept: Container[str]) -> list[Path]:
+        """The files of all other blobs, and those that a crash left half written."""
+        files = (path for pattern in ("*.json.zst", "*.part") for path in Path(self._folder).glob(pattern))
+        return [path for path in files if path.name.partition(".")[0] not in kept]
 
     def __contains__(self, name: str) -> bool:
         return os.access(self._path(name), os.F_OK)

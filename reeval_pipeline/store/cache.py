@@ -29,7 +29,7 @@ class Slot(NamedTuple):
 
 
 class VerdictCache:
-    """One judge's part of the cache. `add` may be called from any thread, and the rest from one."""
+    """One judge's part of the cache. `add` and `require_room` may be called from any thread, and the rest from one."""
 
     def __init__(self, database: Database, locks: Path, judge: JudgeKey) -> None:
         self._database, self._locks, self._judge = database, locks, judge
@@ -39,6 +39,7 @@ class VerdictCache:
         self._known = {trace_hash for (trace_hash,) in known}
         self._read_to = database.folded.get(VERDICT_CACHE.name, 0)
         self._since: dict[str, list[int]] = defaultdict(list)
+        self._unwritable: OSError | None = None
 
     def knows(self, trace_hash: str) -> bool:
         """Whether a state had any run when the cache was opened."""
@@ -71,8 +72,17 @@ class VerdictCache:
             CacheEntry(provider, model, version, ensemble, temperature, *slot, now(), run)
             for slot, ensemble, run in runs
         ]
-        if entries:
-            self._journal.append(entries, durable=True)
+        try:
+            if entries:
+                self._journal.append(entries, durable=True)
+        except OSError as error:
+            self._unwritable = error
+            raise
+
+    def require_room(self) -> None:
+        """Once a run could not be stored, no more are to be paid for."""
+        if self._unwritable:
+            raise self._unwritable
 
     def claim(self, trace_hash: str) -> AbstractContextManager[None]:
         """Entering waits until nobody else is paying for this state."""

@@ -1,20 +1,33 @@
 """`store.duckdb`: the journals, folded into tables."""
 
+import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from reeval_pipeline.store.files import replace_file
 from reeval_pipeline.store.journal import Journal, Line
 from reeval_pipeline.store.lock import locked
 from reeval_pipeline.store.tables import TABLES, Table
+from reeval_pipeline.store.views import VIEWS
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
+Result = TypeVar("Result")
+
 _LINES_PER_FOLD = 2000
+_SCHEMA = ";".join(
+    [
+        "CREATE TABLE folded (journal VARCHAR, bytes BIGINT)",
+        *(table.definition for table in TABLES),
+        *(f"CREATE VIEW {name} AS {query}" for name, query in VIEWS.items()),
+    ]
+)
 _OPTIONS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -34,13 +47,17 @@ class Database:
         self.folded: dict[str, int] = {}
         """How far into each journal the last connection had read."""
         self._lock = str(home / "locks" / "store.duckdb")
+        self._generation = home / "journal" / "generation"
         self._in_memory: Connection | None = None
 
     def select(self, table: Table, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         if not self.journals[table].size:
             return []
-        with self.connect() as connection:
-            return connection.execute(sql, parameters).fetchall()
+        return self._twice(self.connect, lambda connection: connection.execute(sql, parameters).fetchall())
+
+    def read(self, work: Callable[["Connection"], Result]) -> Result:
+        """For work that may take long. It holds no lock of ours, and runs go on beside it as beside a shell."""
+        return self._twice(self._read_only, work)
 
     @contextmanager
     def connect(self) -> Iterator["Connection"]:
@@ -49,23 +66,61 @@ class Database:
         The lock is held from before the file is opened until it is closed: DuckDB 2.0 reads the header before
         it takes its own lock, and so loses a commit that lands in between.
         """
-        with locked(self._lock), closing(self._open()) as connection:
-            self._fold(connection)
+        with locked(self._lock), closing(self._up_to_date()) as connection:
             yield connection
 
-    def _open(self) -> "Connection":
+    def forget_offsets(self) -> None:
+        """Comes before a journal is rewritten. Every DuckDB file that was folded from the old one is then rebuilt."""
+        self._discard()
+        replace_file(self._generation, [os.urandom(16).hex().encode()])
+        self.folded, self._in_memory = {}, None
+
+    def _twice(
+        self, connect: Callable[[], AbstractContextManager["Connection"]], work: Callable[["Connection"], Result]
+    ) -> Result:
+        """Damage in the middle of the file shows only when that block is read."""
         import duckdb
 
         try:
-            return self._open_file()
+            with connect() as connection:
+                return work(connection)
         except duckdb.Error as error:
-            if "lock" in str(error).lower() or isinstance(error, duckdb.ConnectionException):
-                # Someone's DuckDB shell has the file. It catches up once they let go.
-                self._in_memory = self._in_memory or duckdb.connect(config=_OPTIONS)
-                return self._in_memory.cursor()
-            for damaged in (self.path, self.path.with_suffix(".duckdb.wal")):
-                damaged.unlink(missing_ok=True)
-            return self._open_file()
+            if not _is_damage(error):
+                raise
+        with locked(self._lock):
+            self._discard()
+        with connect() as connection:
+            return work(connection)
+
+    def _read_only(self) -> "Connection":
+        import duckdb
+
+        with locked(self._lock):
+            connection = self._up_to_date()
+            if self._in_memory:
+                return connection
+            connection.close()
+            return duckdb.connect(self.path, read_only=True, config=_OPTIONS)
+
+    def _up_to_date(self) -> "Connection":
+        import duckdb
+
+        for _ in range(2):
+            try:
+                connection = self._fold(self._open_file())
+                self._in_memory = None
+                return connection
+            except (duckdb.Error, UnicodeError, _Outdated) as error:
+                if "set lock" in str(error) or isinstance(error, duckdb.ConnectionException):
+                    break
+                self._discard()
+        # Someone's DuckDB shell has the file, or the disk has no room for it. It catches up later.
+        self._in_memory = self._in_memory or duckdb.connect(config=_OPTIONS)
+        return self._fold(self._in_memory.cursor())
+
+    def _discard(self) -> None:
+        for file in (Path(f"{self.path}.wal"), self.path):
+            file.unlink(missing_ok=True)
 
     def _open_file(self) -> "Connection":
         import duckdb
@@ -76,43 +131,64 @@ class Database:
             self.path.chmod(0o600)
         return connection
 
-    def _fold(self, connection: "Connection") -> None:
+    def _fold(self, connection: "Connection") -> "Connection":
+        with ExitStack() as on_error:
+            on_error.callback(connection.close)
+            folded = self._offsets(connection)
+            if behind := [table for table in TABLES if self.journals[table].size != folded.get(table.name, 0)]:
+                # The offsets commit with the rows, so a lost commit is simply folded again.
+                connection.execute("BEGIN")
+                for table in behind:
+                    journal, start = self.journals[table], folded.get(table.name, 0)
+                    folded[table.name] = start = start if start <= journal.size else 0
+                    lines = journal.lines(start)
+                    while batch := list(islice(lines, _LINES_PER_FOLD)):
+                        _insert(connection, table, batch)
+                        folded[table.name] = batch[-1].end
+                offsets = ", ".join(f"('{name}', {end})" for name, end in folded.items())
+                connection.execute(f"DELETE FROM folded; INSERT INTO folded VALUES {offsets}; COMMIT")
+            self.folded = folded
+            on_error.pop_all()
+        return connection
+
+    def _offsets(self, connection: "Connection") -> dict[str, int]:
+        """One more row names the schema and the generation of the journals that the offsets hold for."""
         import duckdb
 
+        generation = self._generation.read_bytes() if self._generation.exists() else b""
+        edition = hashlib.sha256(_SCHEMA.encode() + generation).hexdigest()[:16]
         try:
-            self.folded = dict(connection.execute("SELECT journal, bytes FROM folded").fetchall())
+            folded = dict(connection.execute("SELECT journal, bytes FROM folded").fetchall())
         except duckdb.CatalogException:
-            self.folded = {}
-        missing = [table.definition for table in TABLES if table.name not in self.folded]
-        behind = [table for table in TABLES if self.journals[table].size != self.folded.get(table.name)]
-        if not behind:
-            return
-        # The offsets commit with the rows, so a lost commit is simply folded again.
-        connection.execute(
-            ";".join(["BEGIN", "CREATE TABLE IF NOT EXISTS folded (journal VARCHAR, bytes BIGINT)", *missing])
-        )
-        for table in behind:
-            journal, start = self.journals[table], self.folded.get(table.name, 0)
-            self.folded[table.name] = start = start if start <= journal.size else 0
-            lines = journal.lines(start)
-            while batch := list(islice(lines, _LINES_PER_FOLD)):
-                _insert(connection, table, batch)
-                self.folded[table.name] = batch[-1].end
-        offsets = ", ".join(f"('{name}', {end})" for name, end in self.folded.items())
-        connection.execute(f"DELETE FROM folded; INSERT INTO folded VALUES {offsets}; COMMIT")
+            connection.execute(f"BEGIN; {_SCHEMA}; INSERT INTO folded VALUES ('{edition}', 0); COMMIT")
+            return {edition: 0}
+        if edition not in folded:
+            raise _Outdated
+        return folded
+
+
+class _Outdated(Exception):
+    """The file has other tables or views, or was folded from journals that have been rewritten since."""
+
+
+def _is_damage(error: Exception) -> bool:
+    import duckdb
+
+    kinds = duckdb.IOException, duckdb.FatalException, duckdb.InternalException, duckdb.SerializationException
+    return isinstance(error, kinds) or "corrupt" in str(error).partition(":")[0].lower()
 
 
 def _insert(connection: "Connection", table: Table, lines: list[Line]) -> None:
-    good: dict[object, bytes] = {}
+    good: dict[object, str] = {}
     for line in lines:
         # What does not decode is a blank separator, or a line that a crash tore.
         with suppress(ValueError):
             entry = table.entry.decode(line.data)
-            good[getattr(entry, table.latest_by) if table.latest_by else line.start] = line.data
+            good[getattr(entry, table.latest_by) if table.latest_by else line.start] = line.data.decode()
     if table.latest_by:
         connection.execute(f"DELETE FROM {table.name} WHERE {table.latest_by} {IN_LIST}", [json.dumps(list(good))])
     connection.execute(
         f"INSERT {'' if table.latest_by else 'OR IGNORE'} INTO {table.name} ({', '.join(table.columns)}) "
         f"SELECT unnest(from_json(?, '[{json.dumps(table.columns)}]'), max_depth := 2)",
-        [(b"[" + b",".join(good.values()) + b"]").decode()],
+        [f"[{','.join(good.values())}]"],
     )

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
+
+Entry = TypeVar("Entry")
 
 
 class Line(NamedTuple):
@@ -48,3 +51,9 @@ class Journal:
                     return
                 yield Line(start, data)
                 start += len(data)
+
+    def entries(self, decoder: "msgspec.json.Decoder[Entry]") -> Iterator[tuple[Line, Entry]]:
+        """What does not decode is a blank separator, or a line that a crash tore."""
+        for line in self.lines(0):
+            with suppress(ValueError):
+                yield line, decoder.decode(line.data)

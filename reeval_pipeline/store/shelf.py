@@ -5,11 +5,11 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 
-from reeval_pipeline.records.rows import Row
+from reeval_pipeline.records.rows import JudgeInputs, Row
 from reeval_pipeline.store.database import IN_LIST, Database
 from reeval_pipeline.store.tables import ROW_TABLES, RowEntry
 
@@ -27,6 +27,8 @@ class Shelf(Generic[Kind]):
     def __init__(self, database: Database, kind: type[Kind], keys: Sequence[str] | None) -> None:
         self._database, self._table, self._keys = database, ROW_TABLES[kind], keys
         self._decoder = msgspec.json.Decoder(kind)
+        # This row says whose a state is. It is on disk before a run on that state is, so that `prune` finds the run.
+        self._batch = 1 if kind is JudgeInputs else _ROWS_PER_WRITE
         self._unwritten: list[RowEntry] = []
 
     def __iter__(self) -> Iterator[Kind]:
@@ -46,7 +48,7 @@ class Shelf(Generic[Kind]):
         if self._digests.get(row.key) != digest:
             self._digests[row.key] = digest
             self._unwritten.append(RowEntry(row.key, digest, now(), msgspec.Raw(body)))
-            if len(self._unwritten) >= _ROWS_PER_WRITE:
+            if len(self._unwritten) >= self._batch:
                 self._write()
         return row
 
@@ -62,6 +64,11 @@ class Shelf(Generic[Kind]):
             self._unwritten = []
 
     @cached_property
+    def written_at(self) -> dict[str, datetime]:
+        """When each stored row was written, in UTC."""
+        return self._column("updated_at")
+
+    @cached_property
     def _bodies(self) -> dict[str, str]:
         return self._column("body")
 
@@ -69,7 +76,7 @@ class Shelf(Generic[Kind]):
     def _digests(self) -> dict[str, str]:
         return self._column("digest")
 
-    def _column(self, name: str) -> dict[str, str]:
+    def _column(self, name: str) -> dict[str, Any]:
         sql = f"SELECT key, {name} FROM {self._table.name}"
         if self._keys is None:
             return dict(self._database.select(self._table, f"{sql} ORDER BY key"))

@@ -1,10 +1,10 @@
 """The store's folder."""
 
-import hashlib
+import errno
+import fcntl
 import os
-import re
-from collections.abc import Sequence
-from functools import lru_cache
+import weakref
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -13,12 +13,12 @@ from reeval_pipeline.records.rows import Source
 from reeval_pipeline.records.runs import JudgeKey
 from reeval_pipeline.store.blobs import Blobs
 from reeval_pipeline.store.cache import VerdictCache
+from reeval_pipeline.store.catalog import Catalog
 from reeval_pipeline.store.database import Database
 from reeval_pipeline.store.shelf import Kind, Shelf
-from reeval_pipeline.traces.files import split_run
 
 FORMAT = 1
-_FOLDERS = ("journal", "blobs", "locks", "dagster")
+_FOLDERS = ("journal", "blobs", "locks", "dagster", "live")
 _OWN_FILES = (*_FOLDERS, "format", "store.duckdb", "store.duckdb.wal", ".gitignore")
 
 
@@ -26,15 +26,18 @@ class Store:
     def __init__(self, home: Path) -> None:
         try:
             _prepare(home)
+            self._in_use = os.open(home / "format", os.O_RDWR)
         except OSError as error:
             raise UsageError(
                 f"cannot use {home} as the store: {error.strerror}. Set REEVAL_PIPELINE_HOME to a writable folder"
             ) from None
+        self._close = weakref.finalize(self, os.close, self._in_use)
+        # While this is held, no journal is rewritten and no blob removed, so offsets and blob names stay good.
+        fcntl.flock(self._in_use, fcntl.LOCK_SH)
         self.home = home
         self.blobs = Blobs(home / "blobs")
         self.database = Database(home)
-        self._real_folder = lru_cache(maxsize=1024)(os.path.realpath)
-        self._project = os.path.realpath(home.parent) + os.sep
+        self.catalog = Catalog(home)
 
     def shelf(self, kind: type[Kind], keys: Sequence[str] | None = None) -> Shelf[Kind]:
         """A stage's rows for some traces, or for all."""
@@ -44,27 +47,51 @@ class Store:
         return VerdictCache(self.database, self.home / "locks", judge)
 
     def source(self, path: Path) -> Source:
-        """A trace file, or `FILE#N`, with its key, which stays the same when the project moves with its store."""
-        real = f"{self._real_folder(path.parent)}{os.sep}{path.name}"
-        digest = hashlib.sha256(os.fsencode(real.removeprefix(self._project))).hexdigest()[:12]
-        file, run = split_run(path)
-        slug = re.sub(r"[^A-Za-z0-9_]+", "-", file.stem).strip("-")[:60] or "trace"
-        return Source(f"{slug}-{run}-{digest}" if run else f"{slug}-{digest}", str(path))
+        return self.catalog.source(path)
+
+    def blobs_of(self, key: str) -> Blobs:
+        """For states that no row will name. Each is noted as this trace's, so that it is pruned with it."""
+        return Blobs(self.home / "blobs", lambda name: self.catalog.states.add(key, [name]))
+
+    def saved_files(self, keys: Container[str]) -> list[Path]:
+        """Each saved trace of these keys, after the files in the folder of its name. None is behind a link."""
+        folder = self.home / "live"
+        walk = () if folder.is_symlink() else os.walk(folder)
+        files = [Path(parent, name) for parent, _, names in walk for name in names]
+        traces = [file for file in files if self.source(file).key in keys]
+        theirs = {trace.with_suffix("") for trace in traces}
+        return [*(file for file in files if not theirs.isdisjoint(file.parents)), *traces]
+
+    def hold_alone(self, on_wait: Callable[[], None]) -> None:
+        """Waits until no other process has the store open, and keeps them out until this one is closed."""
+        try:
+            fcntl.flock(self._in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_wait()
+            fcntl.flock(self._in_use, fcntl.LOCK_EX)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
         """Leaves `store.duckdb` up to date, for those who query it themselves."""
-        folded = self.database.folded
-        if not kind and any(log.size != folded.get(table.name, 0) for table, log in self.database.journals.items()):
-            with self.database.connect():
-                pass
+        journals, folded = self.database.journals, self.database.folded
+        try:
+            if not error and any(log.size != folded.get(table.name, 0) for table, log in journals.items()):
+                with self.database.connect():
+                    pass
+        finally:
+            self._close()
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise UsageError(
+                f"the disk is full, so {error.filename or self.home} cannot be written. "
+                "Free some space and run again; what the store holds is kept"
+            ) from None
 
 
 def _prepare(home: Path) -> None:
     marker = home / "format"
-    found = marker.read_text().strip() if marker.exists() else ""
+    found = marker.read_text(errors="replace").strip() if marker.exists() else ""
     if found not in ("", str(FORMAT)):
         raise UsageError(
             f"the store in {home} has format {found[:20]}, and this version reads format {FORMAT}; "
@@ -81,3 +108,7 @@ def _prepare(home: Path) -> None:
         marker.write_text(f"{FORMAT}\n")
     for name in _FOLDERS:
         (home / name).mkdir(mode=0o700, exist_ok=True)
+    # Found out now, rather than once a reply has been paid for and cannot be kept.
+    for path in (*(home / name for name in _FOLDERS), *(home / "journal").glob("*.jsonl")):
+        if not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, f"{path.relative_to(home)} is read-only")

@@ -1,25 +1,28 @@
 """The store's tables. Each has a journal of its own, whose lines are one kind of entry."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from reeval_pipeline.records.rows import Attempt, Graded, HistoryEntry, JudgeInputs, Row, Source, StoredTrace
 from reeval_pipeline.records.runs import Run
+
+# The bound of an INTEGER column. A larger number would stop every fold.
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
 
 
 class CacheEntry(Struct):
     provider: str
     model: str
     prompt_version: str
-    ensemble_runs: int
+    ensemble_runs: Count
     """The size of the ensemble that paid for the run. Any ensemble that reaches its index may use it."""
     temperature: float
     trace_hash: str
     plan_hash: str
-    run_index: int
+    run_index: Count
     created_at: str
     run: Run
 
@@ -43,7 +46,7 @@ class Table:
     @property
     def definition(self) -> str:
         columns = ", ".join(f"{name} {kind}" for name, kind in self.columns.items())
-        return f"CREATE TABLE IF NOT EXISTS {self.name} ({columns}{self.extra})"
+        return f"CREATE TABLE {self.name} ({columns}{self.extra})"
 
 
 VERDICT_CACHE = Table(
@@ -68,7 +71,7 @@ VERDICT_CACHE = Table(
 
 _ROW_NAMES: dict[type[Row], str] = {
     Source: "sources",
-    StoredTrace: "traces",
+    StoredTrace: "stored_traces",
     Attempt: "attempts",
     JudgeInputs: "judge_inputs",
     Graded: "verdicts",

@@ -13,6 +13,7 @@ from reeval_pipeline.text import plural, shown, some
 from reeval_pipeline.traces.claude.sidecars import is_sidecar
 from reeval_pipeline.traces.files import file_of
 from reeval_pipeline.traces.formats import ForeignFormat, companions_of, traces_in
+from reeval_pipeline.traces.limits import OverLimit
 
 _NEVER_TRACES = {".git", ".venv", "node_modules", ".reeval-pipeline"}
 _LOGS = (".jsonl", ".ndjson", ".json", ".jsonl.zst", ".traj")
@@ -48,7 +49,7 @@ def find_traces(places: Sequence[Path]) -> Found:
 
 def newest(paths: Sequence[Path], newer_than: str | None, limit: int | None) -> list[Path]:
     """Newest first, by the time of the last change."""
-    since = time.time() - _seconds(newer_than) if newer_than else float("-inf")
+    since = time_ago(newer_than, "--newer-than") if newer_than else float("-inf")
     changed = {}
     for path in paths:
         with suppress(FileNotFoundError):
@@ -56,10 +57,10 @@ def newest(paths: Sequence[Path], newer_than: str | None, limit: int | None) -> 
     return sorted((path for path in changed if changed[path] >= since), key=lambda path: -changed[path])[:limit]
 
 
-def _seconds(duration: str) -> float:
+def time_ago(duration: str, flag: str) -> float:
     if not (match := re.fullmatch(r"(\d+(?:\.\d+)?)([mhdw])", duration.strip())):
-        raise UsageError(f"--newer-than should be a number and then m, h, d or w, such as 7d (got {duration!r})")
-    return float(match[1]) * _SECONDS[match[2]]
+        raise UsageError(f"{flag} should be a number and then m, h, d or w, such as 7d (got {duration!r})")
+    return time.time() - float(match[1]) * _SECONDS[match[2]]
 
 
 def _search(folder: Path, found: Found, foreign: list[Path]) -> None:
@@ -73,9 +74,9 @@ def _search(folder: Path, found: Found, foreign: list[Path]) -> None:
             parts.update(companions_of(path))
         except ForeignFormat:
             foreign.append(path)
-        except TraceError:
+        except TraceError as error:
             # A damaged log stays in, to be reported as an error. A .json file in no known format could be anything.
-            if path.suffix.lower() == ".json" and path not in traces:
+            if path.suffix.lower() == ".json" and path not in traces and not isinstance(error, OverLimit):
                 foreign.append(path)
             else:
                 traces.setdefault(path, [path])

@@ -11,7 +11,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from reeval_pipeline.errors import TraceError
+from reeval_pipeline.errors import TraceError, UsageError
+from reeval_pipeline.text import read_text
 from reeval_pipeline.traces.conversation import Conversation, inclusive_tokens
 from reeval_pipeline.traces.files import inside, remembered
 from reeval_pipeline.traces.model import Subagent, Tokens, Trace
@@ -185,8 +186,8 @@ def _response(part: Any) -> str:
 
 def _roots(path: Path, trace: Trace) -> Iterator[str]:
     """Candidates for the working directory, of which the file holds only a hash."""
-    with suppress(OSError):
-        yield (path.parent.parent / ".project_root").read_text("utf-8", "replace").strip()
+    with suppress(UsageError):
+        yield read_text(path.parent.parent / ".project_root").strip()
     files = {call.subject for call in trace.tool_calls if call.subject and call.kind in ("read", "edit", "write")}
     for file in files:
         yield from map(str, (PureWindowsPath if file[1:2] == ":" else PurePosixPath)(file).parents)

@@ -3,13 +3,13 @@
 import io
 import json
 import re
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import pydantic_core
@@ -18,16 +18,15 @@ from msgspec import Raw
 
 from reeval_pipeline.errors import TraceError
 from reeval_pipeline.text import plural, some
+from reeval_pipeline.traces.limits import TOO_DEEP, OverLimit, lines, open_log, whole
 
 Record = TypeVar("Record")
 Fields = Mapping[str, Any]
 """A record as recognition sees it."""
 
-_UNREADABLE = (ValueError, RecursionError)
 _OPENS_ARRAY = re.compile(rb"\s*\[\s*([\[\]{]|$)")
 _OPENS_OBJECT = re.compile(rb"\s*\{\s*$")
 _ITEMS = msgspec.json.Decoder(list[Raw])
-_BUFFER_BYTES = 1 << 16
 
 
 class Records(Generic[Record]):
@@ -51,13 +50,18 @@ class Records(Generic[Record]):
 
     def __iter__(self) -> Iterator[Record]:
         try:
-            with _open(self.path) as file:
-                # Lines end at the newline byte alone: U+2028 and its kin may stand unescaped inside a JSON string.
-                first = file.readline().removeprefix(BOM_UTF8)
+            with open_log(self.path) as file:
+                rest = lines(file, self.path)
+                first = next(rest, b"").removeprefix(BOM_UTF8)
                 if _OPENS_ARRAY.match(first) or _OPENS_OBJECT.match(first):
-                    yield from self._document(first + file.read(), is_array=not _OPENS_OBJECT.match(first))
+                    content = first + whole(file, "one JSON document")
+                    yield from self._document(content, is_array=not _OPENS_OBJECT.match(first))
                 else:
-                    yield from self._each(chain([first], file))
+                    yield from self._each(chain([first], rest))
+        except RecursionError:
+            raise OverLimit(f"record {self.position + 1} {TOO_DEEP}") from None
+        except MemoryError:
+            raise OverLimit("there is not enough memory to read the file") from None
         except (OSError, zstandard.ZstdError) as error:
             raise TraceError(f"cannot read the file: {getattr(error, 'strerror', error)}") from None
 
@@ -77,13 +81,15 @@ class Records(Generic[Record]):
     def _each(self, entries: Iterable[bytes | Raw]) -> Iterator[Record]:
         decode = self._decoder.decode
         for number, entry in enumerate(entries, 1):
+            if entry == b"\n":
+                continue
             try:
                 try:
                     record = decode(entry)
-                except _UNREADABLE:
+                except ValueError:
                     # Loosely, since a tool in between may have written a count as 12.0 or "12".
                     record = msgspec.json.decode(_clean(_parsed(entry)), type=self._decoder.type, strict=False)
-            except _UNREADABLE as error:
+            except ValueError as error:
                 self._skip(number, bytes(entry), error)
             else:
                 self.count += 1
@@ -93,16 +99,16 @@ class Records(Generic[Record]):
         """Its items, or its lines if it turns out to be no document."""
         try:
             if not is_array:
-                whole, self.count = self._decoder.decode(content), 1
-                return [whole]
+                only, self.count = self._decoder.decode(content), 1
+                return [only]
             items: Iterable[bytes | Raw] = _ITEMS.decode(content)
-        except _UNREADABLE:
+        except ValueError:
             try:
                 mended = _clean(self._as_far_as_written(content))
                 items = _ITEMS.decode(mended) if is_array else [mended]
-            except _UNREADABLE as error:
+            except ValueError as error:
                 self.broken = f"the file is not valid JSON: {error}"
-                return self._each(io.BytesIO(content))
+                return self._each(lines(io.BytesIO(content), self.path))
         self._unit = "item"
         return self._each(items)
 
@@ -156,17 +162,6 @@ def unknown_types(counts: Counter[str]) -> list[str]:
         return []
     listed = ", ".join(f"{name or 'untyped'} ({count})" for name, count in counts.most_common(10))
     return [f"skipped records of unknown type: {listed}"]
-
-
-def _open(path: Path) -> BinaryIO:
-    if path.suffix == ".zst":
-        return io.BufferedReader(zstandard.open(path, "rb"), _BUFFER_BYTES)
-    file = io.BufferedReader(io.FileIO(path), _BUFFER_BYTES)
-    # Windows PowerShell redirects a program's output as UTF-16.
-    if file.peek(2).startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        with file:
-            return io.BytesIO(file.read().decode("utf-16", "replace").encode())
-    return file
 
 
 def _parsed(entry: bytes | Raw) -> Any:

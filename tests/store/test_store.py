@@ -8,6 +8,7 @@ import time
 import pytest
 
 from tests.support.project import outcomes
+from tests.support.stores import contents
 
 
 @pytest.fixture
@@ -54,11 +55,12 @@ def test_damaged_blobs_are_an_error_and_then_rebuilt(judged):
     assert (codes[0], codes[-1]) == (1, 0)
 
 
-def test_a_newer_store_is_refused_untouched(judged):
+@pytest.mark.parametrize("command", [["run"], ["query", "FROM runs"], ["prune", "logs"], ["cache", "import", "x"]])
+def test_a_newer_store_is_refused_untouched(judged, command):
     (judged.store / "format").write_text("99\n")
-    before = (judged.store / "store.duckdb").read_bytes()
-    assert "format 99" in judged.refusal("run")
-    assert (judged.store / "store.duckdb").read_bytes() == before
+    before = contents(judged.store)
+    assert "format 99" in judged.refusal(*command)
+    assert contents(judged.store) == before
 
 
 def test_an_open_duckdb_shell_does_not_fail_a_run(judged):
@@ -71,14 +73,15 @@ def test_an_open_duckdb_shell_does_not_fail_a_run(judged):
     assert judged.sql("SELECT count(*) FROM verdict_cache") == [(4,)]
 
 
-def test_three_processes_pay_for_each_answer_once(project, standin):
+def test_four_processes_pay_for_each_answer_once(project, standin):
     project.configure(server=(server := standin(latency_ms=100)), judge={"max_concurrent": 3})
     for number in range(12):
         project.trace(f"t{number}")
-    children = [project.spawn("run", "-f", "json") for _ in range(3)]
+    children = [project.spawn("run", "-f", "json") for _ in range(4)]
     reports = [json.loads(child.communicate()[0]) for child in children]
-    assert [outcomes(report) for report in reports] == [["pass"] * 12] * 3
+    assert [outcomes(report) for report in reports] == [["pass"] * 12] * 4
     assert server.stats["requests"] == sum(report["turns"] for report in reports) == 36
+    assert (project.json("run")["turns"], project.sql("SELECT count(*) FROM verdict_cache")) == (0, [(36,)])
 
 
 @pytest.mark.parametrize(("sign", "lost_at_most"), [(signal.SIGKILL, 2), (signal.SIGINT, 0)])

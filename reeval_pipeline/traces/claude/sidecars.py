@@ -9,7 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from reeval_pipeline.errors import TraceError
+from reeval_pipeline.errors import TraceError, UsageError
+from reeval_pipeline.text import read_text
 from reeval_pipeline.traces.claude.wire import DECODER, Record
 from reeval_pipeline.traces.records import Records
 
@@ -38,8 +39,8 @@ def sidecars(session: Path) -> list[Path]:
 def meta(sidecar: Path) -> dict[str, Any]:
     """What later versions note about a subagent. The transcript is usable without it."""
     try:
-        noted = json.loads(sidecar.with_suffix(".meta.json").read_bytes())
-    except (OSError, ValueError):
+        noted = json.loads(read_text(sidecar.with_suffix(".meta.json")))
+    except (UsageError, ValueError, RecursionError):
         return {}
     return noted if isinstance(noted, dict) else {}
 
