@@ -1,5 +1,6 @@
 """Which stored traces a user means, and which of them `prune` may remove."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.records.rows import Attempt, Source, StoredTrace
 from reeval_pipeline.stages.calibration import load_labels
-from reeval_pipeline.stages.selection import lay_in
+from reeval_pipeline.stages.selection import places_of
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import shown
 from reeval_pipeline.traces.discovery import find_traces
@@ -52,13 +53,16 @@ def named_keys(
     names: Sequence[str], known: Collection[str], sources: Iterable[Source], store: Store, what: str
 ) -> set[str]:
     """A name is a key, a file or a folder, which need not exist any more. Each must match one of `known`."""
-    keys, sources = set[str](), list(sources)
+    keys, lying_in = set[str](), defaultdict(list)
+    for source in sources:
+        for place in places_of(source):
+            lying_in[place].append(source.key)
     for name in names:
         if not name.strip():
             raise UsageError("a trace's name is empty; name a file, a folder or a key")
         place = absolute(name)
         matches = {name, *(store.source(path).key for path in (place, *find_traces([place]).paths))}
-        matches.update(source.key for source in sources if lay_in(source, place))
+        matches.update(lying_in[place])
         if not (matches := {key for key in matches if key in known}):
             raise UsageError(f"{name} names no {what} trace; give its file, its folder or its key")
         keys |= matches

@@ -43,7 +43,7 @@ class Selector:
         """The files. It is an error to find none, or to name a place with nothing in it or stored from it."""
         given, places = self.given(config), self.places(config)
         for place in given:
-            if not file_of(place).exists() and not any(lay_in(source, place) for source in gone):
+            if not file_of(place).exists() and not any(_lay_in(source, place) for source in gone):
                 where = "" if self.named else f" (traces, in {shown(config.file or '')})"
                 raise UsageError(f"{shown(place)}: no such file or folder{where}")
         found = find_traces(given) if given else Found(history(self._project(config)))
@@ -111,12 +111,18 @@ def select_with_stored(selector: Selector, config: Config, store: Store) -> Sele
     """Also the stored traces whose files are gone: all of them, or those that lay in the places named."""
     named = selector.given(config) if selector.named else []
     gone = [] if selector.narrows else gone_traces(store, config)
-    kept = [source for source in gone if not named or any(lay_in(source, place) for place in named)]
+    kept = [source for source in gone if not named or any(_lay_in(source, place) for place in named)]
     return select(selector, config, store, kept)
 
 
-def lay_in(source: Source, place: Path) -> bool:
-    return Path(source.path) == place or file_of(source.path).is_relative_to(place)
+def places_of(source: Source) -> set[Path]:
+    """Each name that takes the trace in: its own, its file's, and those of the folders above."""
+    file = file_of(source.path)
+    return {Path(source.path), file, *file.parents}
+
+
+def _lay_in(source: Source, place: Path) -> bool:
+    return place in places_of(source)
 
 
 def _may_belong(path: Path, config: Config) -> bool:

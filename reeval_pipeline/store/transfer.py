@@ -1,7 +1,9 @@
 """The verdict cache as a sorted file, to commit and to replay on another machine."""
 
+import json
 import re
 from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -62,7 +64,7 @@ class Imported(NamedTuple):
 
 def export_cache(store: Store, file: Path, redact: Callable[[str], str], states: Container[str] | None = None) -> int:
     """Writes the runs on some states, or on all, and returns their number."""
-    if file.exists() and not (file.is_file() and read_text(file, MAX_BYTES)[: len(HEADER)] in ("", HEADER)):
+    if file.exists() and not (file.is_file() and _has_header(read_text(file, MAX_BYTES) or HEADER)):
         raise UsageError(f"{shown(file)} exists and is no exported cache; name another file, or remove it")
     pruned, lines = _pruned_states(store), dict[_Place, bytes]()
     for entry in _entries(store):
@@ -73,7 +75,7 @@ def export_cache(store: Store, file: Path, redact: Callable[[str], str], states:
     if sum(map(len, lines.values())) + len(HEADER) >= MAX_BYTES:
         raise UsageError(f"the export would be over {megabytes(MAX_BYTES)}; write several files, each with --only")
     file.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(file, [f"{HEADER}\n".encode(), *(lines[place] for place in sorted(lines))])
+    replace_file(file.resolve(), [f"{HEADER}\n".encode(), *(lines[place] for place in sorted(lines))])
     return len(lines)
 
 
@@ -91,18 +93,26 @@ def import_cache(store: Store, file: Path) -> Imported:
 
 def _read(file: Path) -> Iterator[_Line]:
     text, decode = read_text(file, MAX_BYTES), msgspec.json.Decoder(_Line).decode
-    if not text.lstrip().startswith(HEADER):
+    if not _has_header(text):
         raise UsageError(f"{shown(file)}:1: this is no cache that this version exports; it should start with {HEADER}")
     for found in re.finditer(r"\S.*", text):
         try:
             if found.end() - found.start() > MAX_LINE_CHARS:
                 raise ValueError(f"the line is over the limit of {MAX_LINE_CHARS:,} characters")
-            if found[0].rstrip() != HEADER:
+            if not _has_header(found[0]):
                 yield decode(found[0])
         except ValueError as error:
             number = text.count("\n", 0, found.start()) + 1
             cause = "a merge conflict is left in the file" if found[0].startswith("<<<<<<<") else error
             raise UsageError(f"{shown(file)}:{number}: {cause}; nothing was imported") from None
+
+
+def _has_header(text: str) -> bool:
+    """However a JSON tool has spaced or ordered it. Files that were joined have several."""
+    first = text[:200].lstrip().partition("\n")[0]
+    with suppress(ValueError):
+        return '"format"' in first and json.loads(first) == json.loads(HEADER)
+    return False
 
 
 def _line(entry: CacheEntry, redact: Callable[[str], str]) -> _Line:

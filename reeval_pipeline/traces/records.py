@@ -128,7 +128,7 @@ class Records(Generic[Record]):
         self._left_out += 1
         if isinstance(error, msgspec.ValidationError):
             with suppress(KeyError, TypeError):
-                if self._known and (kind := _parsed(entry)["type"]) not in self._known:
+                if self._known and (kind := loose_json(entry)["type"]) not in self._known:
                     self.unknown[str(kind)] += 1
                     return
             self.problem = self.problem or str(error)
@@ -164,9 +164,19 @@ def unknown_types(counts: Counter[str]) -> list[str]:
     return [f"skipped records of unknown type: {listed}"]
 
 
+def loose_json(entry: bytes | Raw) -> Any:
+    """Its text can be stored, whatever the file held."""
+    return json.loads(_clean(_parsed(entry)))
+
+
 def _parsed(entry: bytes | Raw) -> Any:
     """The standard parser takes what agents do write: lone surrogates and NaN. A crash leaves NULs."""
-    return json.loads(str(entry, "utf-8", "replace").strip("\0\ufeff, \r\n"), strict=False)
+    return json.loads(str(entry, "utf-8", "replace").strip("\0\ufeff, \r\n"), strict=False, parse_int=_number)
+
+
+def _number(digits: str) -> int | float:
+    """Python refuses to convert thousands of digits, and no field that we use has a hundred."""
+    return int(digits) if len(digits) < 100 else float(digits)
 
 
 def _clean(value: object) -> bytes:

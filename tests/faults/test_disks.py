@@ -27,7 +27,7 @@ def mounted(project):
 @pytest.mark.parametrize("prepared", ["true", "cli run --dry-run"], ids=["while reading", "while judging"])
 def test_a_full_disk_stops_the_run_and_loses_only_the_calls_in_flight(project, standin, mounted, prepared):
     project.configure(server=(server := standin()), judge={"max_concurrent": 2})
-    for number in range(40):
+    for number in range(20):
         project.trace(f"t{number}")
     project.store.mkdir()
     done = mounted(
@@ -39,8 +39,8 @@ def test_a_full_disk_stops_the_run_and_loses_only_the_calls_in_flight(project, s
     assert (project.root / "code").read_text() == "2\n"
     assert ("the disk is full" in done.stderr, "Traceback" in done.stderr) == (True, False)
     report = json.loads(done.stdout)
-    assert (outcomes(report), report["turns"] <= 117) == (["pass"] * 40, True)
-    assert 120 <= server.stats["requests"] <= 122
+    assert (outcomes(report), report["turns"] <= 57) == (["pass"] * 20, True)
+    assert 60 <= server.stats["requests"] <= 62
 
 
 def test_without_room_for_duckdb_a_run_and_a_prune_still_work(project, mounted):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 import zstandard
@@ -25,7 +26,8 @@ YAML = {
     "long alias bomb": f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 100_000}]\n",
     "alias of itself": "a: &a [*a]\n",
     "nested aliases": "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(1500)),
-    "nesting": f"a: {'[' * 200_000}\n",
+    "nesting": f"a: {'[' * 500}{']' * 500}\n",
+    "nested blocks": f"a:\n{'- ' * 200_000}x\n",
 }
 
 pytestmark = pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="the cap is for Linux")
@@ -106,7 +108,9 @@ def test_yaml_that_expands_too_far_is_refused_wherever_it_stands(project, capped
     project.write("CLAUDE.md", f"---\nmetadata:\n{YAML[name]}---\nBe careful.\n")
     project.write("bad.yaml", YAML[name])
     results = [capped("run"), capped("run", "-c", "bad.yaml"), capped("calibrate", "--labels", "bad.yaml")]
-    assert [(code, "it expands to over" in said) for code, said in results] == [(1, True), (2, True), (2, True)]
+    assert [code for code, _ in results] == [1, 2, 2]
+    # Some builds of the YAML library have a limit on nesting too, and may reach it first.
+    assert all(re.search("it expands to over|maximum nesting depth", said) for _, said in results)
 
 
 @pytest.mark.parametrize(

@@ -121,9 +121,10 @@ def test_it_overwrites_nothing_but_an_export(project, exported):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_saved_on_windows_imports_once(project, exported, encoding):
+def test_a_file_that_other_tools_saved_imports_once(project, exported, encoding):
     shutil.rmtree(project.store)
-    exported.write_text(exported.read_text() + "\n", encoding, newline="\r\n")
+    lines = [json.dumps(dict(reversed(json.loads(line).items()))) for line in exported.read_text().splitlines()]
+    exported.write_text("\n".join(lines) + "\n\n", encoding, newline="\r\n")
     said = [project.cli("cache", "import", exported).out for _ in range(2)]
     assert said == [f"Imported {new} runs; the store had {6 - new} already.\n" for new in (6, 0)]
     assert (project.json("run")["turns"], project.sql("FROM spend")) == (0, [])

@@ -1,6 +1,5 @@
 """The files beside a session that hold its subagents' transcripts."""
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -12,7 +11,7 @@ from typing import Any
 from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.text import read_text
 from reeval_pipeline.traces.claude.wire import DECODER, Record
-from reeval_pipeline.traces.records import Records
+from reeval_pipeline.traces.records import Records, loose_json
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -39,7 +38,7 @@ def sidecars(session: Path) -> list[Path]:
 def meta(sidecar: Path) -> dict[str, Any]:
     """What later versions note about a subagent. The transcript is usable without it."""
     try:
-        noted = json.loads(read_text(sidecar.with_suffix(".meta.json")))
+        noted = loose_json(read_text(sidecar.with_suffix(".meta.json")).encode())
     except (UsageError, ValueError, RecursionError):
         return {}
     return noted if isinstance(noted, dict) else {}
