@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.records.runs import Run, Vote
+from reeval_pipeline.store.compaction import hashes_by_trace
 from reeval_pipeline.store.files import replace_file
 from reeval_pipeline.store.shelf import now
 from reeval_pipeline.store.store import Store
@@ -140,7 +141,10 @@ def _entries(store: Store) -> Iterator[CacheEntry]:
 
 
 def _pruned_states(store: Store) -> set[str]:
-    return set[str]().union(*store.catalog.pruned.read().values())
+    """Without those that a stored trace has come to share since."""
+    pruned = store.catalog.pruned.read()
+    staying = (hashes for key, hashes in hashes_by_trace(store).items() if key not in pruned) if pruned else ()
+    return set[str]().union(*pruned.values()).difference(*staying)
 
 
 def _place(run: CacheEntry | _Line) -> _Place:

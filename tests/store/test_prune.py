@@ -116,6 +116,13 @@ def test_a_pruned_file_is_refused_by_name_until_it_is_restored(project, server):
     assert project.json("run")["turns"] == 3
 
 
+def test_a_new_copy_of_a_pruned_trace_is_exported_like_any_other(project, server):
+    project.json("run"), project.json("prune", "logs/old_é.jsonl")
+    shutil.copy("logs/old_é.jsonl", "logs/copy.jsonl")
+    assert project.json("run")["turns"] == 3
+    assert "Wrote 6 runs" in project.cli("cache", "export", "runs.jsonl").out
+
+
 def test_a_mistake_removes_nothing(project, server):
     project.json("run")
     before = contents(project.store)
@@ -192,7 +199,8 @@ def test_killed_before_any_of_its_steps_it_loses_nothing_and_can_be_finished(pro
         if code != -signal.SIGKILL:
             break
         report = project.json("run")
-        assert (report["turns"], len(report["traces"])) == (0, 1 if step else 2)
-        project.json("prune", *([] if step else ["logs/old_é.jsonl"]))
+        # The second step marks the trace as pruned.
+        assert (report["turns"], len(report["traces"])) == (0, 1 if step > 1 else 2)
+        project.json("prune", *([] if step > 1 else ["logs/old_é.jsonl"]))
         assert (holders(project.store, "canary-bad"), project.json("run")["turns"]) == (set(), 0)
     assert (code, step > 8) == (0, True)
