@@ -54,6 +54,8 @@ def _split(content: str, path: Path) -> tuple[Document, str]:
         return Document(path, tomllib.loads(block), lines_before=lines_before), body
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{shown(path)}:1: the front matter is not valid TOML: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{shown(path)}:1: the front matter is nested too deeply") from None
 
 
 def _evals(document: Document, artifact: Artifact) -> tuple[Eval, ...]:

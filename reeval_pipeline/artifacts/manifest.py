@@ -51,7 +51,8 @@ def file_name(session_id: str) -> str:
 
 
 def file_hash(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def capture(project: Path, session_id: str) -> Manifest:
@@ -76,7 +77,7 @@ def capture(project: Path, session_id: str) -> Manifest:
 def read_manifest(path: Path) -> Manifest:
     try:
         manifest = msgspec.json.decode(read_text(path), type=Manifest)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{shown(path)} is no session manifest: {error}") from None
     if manifest.version > VERSION:
         raise UsageError(f"{shown(path)} has version {manifest.version}, and this release reads version {VERSION}")

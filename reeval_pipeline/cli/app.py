@@ -162,6 +162,66 @@ def capture(
     commands.capture(config, project, session_id, out, format)
 
 
+@app.command()
+@with_groups
+def query(
+    sql: Annotated[str, Argument(help="One SELECT, over the views traces, results, runs and spend.")],
+    config: ConfigFlags,
+    output: OutputFlags,
+) -> None:
+    """Read the store with SQL."""
+    from reeval_pipeline.cli import upkeep
+
+    upkeep.query(sql, config, output)
+
+
+@app.command()
+@with_groups
+def prune(
+    config: ConfigFlags,
+    output: OutputFlags,
+    traces: Annotated[list[str] | None, Argument(help="Files, folders or keys.")] = None,
+    older_than: Annotated[str | None, Option(metavar="AGE", help="Only traces unchanged for 90d, 12w…")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List what would be removed, and stop.")] = False,
+    restore: Annotated[bool, Option("--restore", help="Let the named pruned traces be read again.")] = False,
+) -> None:
+    """Remove traces from the store, by name or age, and compact it. With neither, only compact it."""
+    from reeval_pipeline.cli import upkeep
+
+    if not restore:
+        upkeep.prune(traces or [], older_than, dry_run, config, output)
+    elif traces and not (older_than or dry_run):
+        upkeep.restore(traces, config, output)
+    else:
+        raise UsageError("--restore takes the names of pruned traces, and neither --older-than nor --dry-run")
+
+
+cache = Typer(no_args_is_help=True, rich_markup_mode=None, help="Export and import the verdict cache.")
+app.add_typer(cache, name="cache")
+
+
+@cache.command("export")
+@with_groups
+def export_cache(
+    file: Annotated[Path, Argument(help="The file to write.")],
+    config: ConfigFlags,
+    only: Annotated[list[str] | None, Option(metavar="TRACES", help="Only the runs on this file or folder.")] = None,
+) -> None:
+    """Write the judge's runs to a sorted file that can be committed."""
+    from reeval_pipeline.cli import upkeep
+
+    upkeep.export_cache(file, only or [], config)
+
+
+@cache.command("import")
+@with_groups
+def import_cache(file: Annotated[Path, Argument(help="An exported cache.")], config: ConfigFlags) -> None:
+    """Add an exported file's runs to the store."""
+    from reeval_pipeline.cli import upkeep
+
+    upkeep.import_cache(file, config)
+
+
 def main() -> None:
     # Imports and parsing make many objects and few cycles, so frequent collections, and the last, only cost time.
     gc.set_threshold(100_000)

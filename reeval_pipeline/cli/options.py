@@ -106,6 +106,7 @@ class OutputFlags:
     ] = Format.pretty
     output: Annotated[Path | None, Option("-o", "--output", help="Also write the report to this file.")] = None
     no_color: Annotated[bool, Option("--no-color", help="Plain output, as NO_COLOR gives.")] = False
+    summary: Annotated[Path | None, Option(help="Also append the report to this file, as Markdown.")] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from reeval_pipeline.cli.options import Format, OutputFlags
 from reeval_pipeline.errors import UsageError
@@ -45,11 +46,18 @@ def emit(
     sys.stdout.buffer.write(printed.encode(errors="replace"))
     sys.stdout.flush()
     if flags.output:
-        try:
-            flags.output.parent.mkdir(parents=True, exist_ok=True)
-            flags.output.write_bytes(saved.encode(errors="replace"))
-        except OSError as error:
-            raise UsageError(f"cannot write the report to {flags.output}: {error.strerror}") from None
+        _save(flags.output, saved, "wb")
+    if flags.summary:
+        _save(flags.summary, markdown(blocks()), "ab")
+
+
+def _save(path: Path, report: str, mode: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open(mode) as file:
+            file.write(report.encode(errors="replace"))
+    except OSError as error:
+        raise UsageError(f"cannot write the report to {path}: {error.strerror}") from None
 
 
 @contextmanager

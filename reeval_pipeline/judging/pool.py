@@ -209,11 +209,14 @@ class JudgePool:
         if not (asks := [ask for ask in pack if not (0 in ask.have and ask.have[0].permanent)]):
             return
         judge, receipt = asks[0].judge, Receipt()
+        # A call is in flight until it is stored, so that a crash or a full disk loses no more than those.
         with self._lanes[judge].in_flight:
+            if cache := self._caches.get(judge):
+                cache.require_room()
             runs = dict(zip(asks, judge.ask(state, [questions[ask] for ask in asks], receipt, slots), strict=True))
-        if cache := self._caches.get(judge):
-            kept = [(ask, run) for ask, run in runs.items() if run.vote or run.permanent]
-            cache.add([(Slot(ask.trace_hash, ask.plan_hash, index), ask.wanted, run) for ask, run in kept])
+            if cache:
+                kept = [(ask, run) for ask, run in runs.items() if run.vote or run.permanent]
+                cache.add([(Slot(ask.trace_hash, ask.plan_hash, index), ask.wanted, run) for ask, run in kept])
         with self._counting:
             self.spend.add(len(runs) if receipt.requests else 0, receipt.requests, receipt.usage, receipt.cost_usd)
             for ask, run in runs.items():

@@ -89,7 +89,8 @@ def markdown(blocks: Iterable[Block]) -> str:
                 )
             )
         elif isinstance(block, Table):
-            out.append(_grid(block.columns, [[_escaped(_cell(cell)) for cell in row] for row in block.rows]))
+            columns, *rows = ([_escaped(_cell(cell)) for cell in row] for row in (block.columns, *block.rows))
+            out.append(_grid(columns, rows))
         else:
             rows = [[each.tag, _escaped(each.title), " · ".join(map(_escaped, each.details))] for each in block.entries]
             out.append(_grid(["Outcome", "Eval", "Detail"], rows))
@@ -114,7 +115,7 @@ def _grid(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _aligned(table: Table) -> Iterator[str]:
-    rows = [table.columns] * table.headed + [[_cell(cell) for cell in row] for row in table.rows]
+    rows = [[*map(plain, table.columns)]] * table.headed + [[_cell(cell) for cell in row] for row in table.rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pads = [str.rjust if isinstance(cell, int) else str.ljust for cell in (table.rows[0] if table.rows else rows[0])]
     for row in rows:

@@ -161,7 +161,8 @@ class _Grading:
                 error = f"the input is over judge.max_state_chars ({limit:,}), and this judge cannot read it in parts"
                 ask.have = {0: Run(error=f"{error}\n{size_line(blobs.get(ask.trace_hash, dict))}", permanent=True)}
         for (_, state), asks in by_state.items():
-            pending.readings.append(Reading.of(asks, blobs, pending.inputs.states[state].chars, limit))
+            own = self.scope.store.blobs_of(pending.graded.key)
+            pending.readings.append(Reading.of(asks, own, pending.inputs.states[state].chars, limit))
 
     def _judged(self, verdict: Verdict, check: Check, ask: Ask, pending: _Pending) -> Verdict:
         reading = next((each for each in pending.readings if ask in each.asks), None)

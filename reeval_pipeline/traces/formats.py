@@ -21,6 +21,7 @@ from reeval_pipeline.traces.claude.sidecars import sidecars
 from reeval_pipeline.traces.claude.wire import STATUS_TYPES
 from reeval_pipeline.traces.codex import events, rollout
 from reeval_pipeline.traces.files import remembered, signature, split_run
+from reeval_pipeline.traces.limits import require_shallow
 from reeval_pipeline.traces.model import Trace
 from reeval_pipeline.traces.records import Fields, LazyFields, Records
 
@@ -113,6 +114,7 @@ def read_trace(path: Path, *, opening_only: bool = False) -> Trace:
         else:
             trace = ((opening_only and format.read_opening) or format.read)(file, format.name)
         trace.agent = trace.agent or format.agent
+        require_shallow(trace)
     return trace
 
 
