@@ -1,6 +1,5 @@
 """The files beside a session that hold its subagents' transcripts."""
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -9,9 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from reeval_pipeline.errors import TraceError
+from reeval_pipeline.errors import TraceError, UsageError
+from reeval_pipeline.text import read_text
 from reeval_pipeline.traces.claude.wire import DECODER, Record
-from reeval_pipeline.traces.records import Records
+from reeval_pipeline.traces.records import Records, loose_json
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -38,8 +38,8 @@ def sidecars(session: Path) -> list[Path]:
 def meta(sidecar: Path) -> dict[str, Any]:
     """What later versions note about a subagent. The transcript is usable without it."""
     try:
-        noted = json.loads(sidecar.with_suffix(".meta.json").read_bytes())
-    except (OSError, ValueError):
+        noted = loose_json(read_text(sidecar.with_suffix(".meta.json")).encode())
+    except (UsageError, ValueError, RecursionError):
         return {}
     return noted if isinstance(noted, dict) else {}
 
