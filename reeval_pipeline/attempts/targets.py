@@ -15,7 +15,8 @@ def target_text(declared: Eval, artifact: Artifact, window: Window) -> str:
     if declared.target == "last-message":
         return window.trace.final_message or ""
     if declared.target == "files":
-        return "\n".join(dict.fromkeys(edit.path for _, edit in window.session.edits))
+        edited = dict.fromkeys(edit.path for _, edit in window.session.edits)
+        return "\n".join(window.changed_files if window.trace.live else edited)
     if declared.target == "artifact":
         return artifact.content
     return _project_file(declared.target_path or "", window.project)

@@ -117,6 +117,8 @@ class Window:
     @cached_property
     def changed_files(self) -> dict[str, str]:
         """Each changed path with its status, in path order."""
+        if self.trace.live:
+            return {change.path: change.status for change in self.trace.live.changes}
         statuses: dict[str, str] = {}
         for _, edit in self.edits:
             if edit.status == "deleted" or statuses.get(edit.path) != "added":

@@ -17,6 +17,7 @@ from reeval_pipeline.graders.base import Grader
 from reeval_pipeline.graders.command import Command
 from reeval_pipeline.graders.limits import Cost, TurnCount
 from reeval_pipeline.graders.messages import JsonOutput, RegexMatch
+from reeval_pipeline.graders.recorded import Recorded
 from reeval_pipeline.graders.tools import FileAccess, SkillInvoked, ToolOrder, ToolUsage
 from reeval_pipeline.graders.when import When
 from reeval_pipeline.records.evals import Artifact, Eval
@@ -73,6 +74,8 @@ class Graders:
             if options:
                 raise UsageError(f"the {declared.grader} grader's only option is when (got {', '.join(options)})")
             return Check(declared, artifact, when=when)
+        if artifact.type == "live-eval":
+            return Check(declared, artifact, _validated(Recorded, options, "options"))
         if not (kind := self._by_kind.get(declared.grader) or self._by_kind.get(declared.grader.removeprefix("tool:"))):
             raise UsageError(f"unknown grader {declared.grader}; {suggest(declared.grader, [*self._by_kind, *ASKED])}")
         grader = _validated(kind, options, "options")

@@ -1,7 +1,7 @@
 """Graders of the agent's tool calls."""
 
-from collections.abc import Iterator
-from typing import Literal, Self
+from collections.abc import Iterator, Sequence
+from typing import Literal, Protocol, Self
 
 import msgspec
 from pydantic import NonNegativeInt, model_validator
@@ -10,11 +10,15 @@ from reeval_pipeline.attempts.window import Window, invoked_name
 from reeval_pipeline.config.document import Text
 from reeval_pipeline.errors import Skip
 from reeval_pipeline.graders.base import Grader, Regex, require
-from reeval_pipeline.patterns import Pattern
 from reeval_pipeline.text import plural, some
 from reeval_pipeline.traces.model import Note, ToolCall
 
 _RECORD_SKILLS = ("claude-code", "gemini-cli")
+
+
+class Search(Protocol):
+    def first(self, texts: Sequence[str]) -> int | None:
+        """The position of the first text that holds a match."""
 
 
 class ToolUsage(Grader):
@@ -43,7 +47,7 @@ class ToolUsage(Grader):
     def grade(self, window: Window) -> Iterator[str]:
         require(window, "tool calls")
         everyone = self.include_sidechains or window.counts_subagents
-        count = len(_calls(window, self.tool, self.input_match, everyone))
+        count = len(matching_calls(window, self.tool, self.input_match, everyone))
         least, most = self.bounds
         if not least <= count <= most:
             wanted = f"at least {least}" if count < least else f"at most {most}" if most else "none"
@@ -64,8 +68,8 @@ class ToolOrder(Grader):
 
     def grade(self, window: Window) -> Iterator[str]:
         require(window, "tool calls")
-        first = _calls(window, self.before, self.before_input_match, self.include_sidechains)
-        second = _calls(window, self.after, self.after_input_match, self.include_sidechains)
+        first = matching_calls(window, self.before, self.before_input_match, self.include_sidechains)
+        second = matching_calls(window, self.after, self.after_input_match, self.include_sidechains)
         if bool(first) != bool(second):
             present, absent = (self.before, self.after) if first else (self.after, self.before)
             yield f"there is a matching call to {present}, but none to {absent}"
@@ -112,7 +116,7 @@ class FileAccess(Grader):
             yield f"no file matching {self.path} was {verb}"
 
 
-def _calls(window: Window, tool: str, pattern: Pattern | None, everyone: bool) -> list[int]:
+def matching_calls(window: Window, tool: str, pattern: Search | None, everyone: bool) -> list[int]:
     """The step numbers of the matching calls."""
     return [
         number

@@ -1,6 +1,8 @@
 """What a model is told, and how its answers are read."""
 
+import hashlib
 import json
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Any, get_args
@@ -33,20 +35,9 @@ question.
 
 Reply with one JSON object and nothing else."""
 
-_SPARE = "No question. Vote not-applicable, with empty reasoning."
-
-_ANSWER_SCHEMA = {
-    "type": "object",
-    "properties": {
-        "reasoning": {"type": "string"},
-        "steps": {"type": "array", "items": {"type": "integer"}},
-        "vote": {"type": "string", "enum": list(get_args(Vote))},
-        # Some providers refuse numeric bounds, so the range is checked after parsing.
-        "confidence": {"type": "number"},
-    },
-    "required": ["reasoning", "steps", "vote", "confidence"],
-    "additionalProperties": False,
-}
+_YES_OR_NO_SYSTEM = re.sub(r'; "not-applicable" only if [^.]+', "", SYSTEM)
+_SPARE = "No question. Vote {}, with empty reasoning."
+_VOTES: tuple[str, ...] = get_args(Vote)
 
 
 class Answer(BaseModel):
@@ -74,15 +65,22 @@ def chat(
         f"q{index}{f' (from {question.artifact})' if question.instructions else ''}: {_wording(question)}"
         for index, question in enumerate(questions)
     ]
-    asked += [f"q{index}: {_SPARE}" for index in range(len(questions), slots)]
+    is_yes_or_no = all(question.yes_or_no for question in questions)
+    system, votes = (_YES_OR_NO_SYSTEM, _VOTES[:-1]) if is_yes_or_no else (SYSTEM, _VOTES)
+    asked += [f"q{index}: {_SPARE.format(votes[-1])}" for index in range(len(questions), slots)]
     return Chat(
-        system=f"{SYSTEM}\n\n{instructions}" if instructions else SYSTEM,
+        system=f"{system}\n\n{instructions}" if instructions else system,
         context=f"STATE\n{state}",
         question="\n\n".join([*artifacts, "QUESTIONS", *asked]),
-        schema=_schema(len(asked)),
+        schema=_schema(len(asked), votes),
         temperature=temperature,
         images=images,
     )
+
+
+def live_question(text: str) -> Question:
+    """Its hash covers the prompt that only such questions get, so an edit to that prompt replays no answer."""
+    return Question(text, artifact_hash=hashlib.sha256(_YES_OR_NO_SYSTEM.encode()).hexdigest(), yes_or_no=True)
 
 
 def standalone(question: Question, instructions: str | None) -> str:
@@ -90,7 +88,7 @@ def standalone(question: Question, instructions: str | None) -> str:
     return "\n\n".join(filter(None, [instructions, question.instructions and _artifact(question), _wording(question)]))
 
 
-def read_answers(reply: str, count: int) -> list[Run | CallError]:
+def read_answers(reply: str, questions: Sequence[Question]) -> list[Run | CallError]:
     # Models on lenient servers think aloud first, or fence their JSON.
     text = reply.rpartition("</think>")[2] if reply.lstrip().startswith("<think>") else reply
     try:
@@ -99,7 +97,7 @@ def read_answers(reply: str, count: int) -> list[Run | CallError]:
         answers = None
     if not isinstance(answers, dict):
         raise CallError("the reply is not a JSON object" if reply.strip() else "the reply is empty", raw_reply=reply)
-    return [_run(answers, f"q{index}", reply) for index in range(count)]
+    return [_run(answers, f"q{index}", reply, question) for index, question in enumerate(questions)]
 
 
 def from_score(score: float) -> Run:
@@ -111,7 +109,7 @@ def complement(probability: float) -> float:
     return round(1 - probability, 9)
 
 
-def _run(answers: dict[str, Any], key: str, reply: str) -> Run | CallError:
+def _run(answers: dict[str, Any], key: str, reply: str, question: Question) -> Run | CallError:
     if key not in answers:
         return CallError(f"the reply has no answer under {key}", raw_reply=reply)
     try:
@@ -119,6 +117,8 @@ def _run(answers: dict[str, Any], key: str, reply: str) -> Run | CallError:
     except ValidationError as error:
         problem = error.errors()[0]
         return CallError(f"the reply's {'.'.join(map(str, (key, *problem['loc'])))}: {problem['msg']}", raw_reply=reply)
+    if question.yes_or_no and answer.vote == "not-applicable":
+        return CallError(f"the reply's {key}.vote is not-applicable, which is no answer here", raw_reply=reply)
     score = {"pass": answer.confidence, "not-applicable": None}.get(answer.vote, complement(answer.confidence))
     return Run(
         vote=answer.vote, confidence=answer.confidence, score=score, reasoning=answer.reasoning, steps=answer.steps
@@ -139,6 +139,16 @@ def _wording(question: Question) -> str:
 
 
 @cache
-def _schema(count: int) -> dict[str, Any]:
-    answers = {f"q{index}": _ANSWER_SCHEMA for index in range(count)}
-    return {"type": "object", "properties": answers, "required": list(answers), "additionalProperties": False}
+def _schema(count: int, votes: tuple[str, ...]) -> dict[str, Any]:
+    answer = {
+        "reasoning": {"type": "string"},
+        "steps": {"type": "array", "items": {"type": "integer"}},
+        "vote": {"type": "string", "enum": list(votes)},
+        # Some providers refuse numeric bounds, so the range is checked after parsing.
+        "confidence": {"type": "number"},
+    }
+    return _closed({f"q{index}": _closed(answer) for index in range(count)})
+
+
+def _closed(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

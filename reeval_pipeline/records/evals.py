@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-ArtifactType = Literal["project-rules", "skill", "agent", "slash-command", "config"]
+ArtifactType = Literal["project-rules", "skill", "agent", "slash-command", "config", "live-eval"]
 Origin = Literal["project", "user", "plugin"]
 Target = Literal["transcript", "last-message", "files", "artifact", "file"]
 Severity = Literal["error", "warning", "notice"]
@@ -44,6 +44,10 @@ class Eval(Struct, frozen=True, omit_defaults=True):
     runs: int | None = None
     threshold: float | None = None
     """Set for a live eval's judge call, which passes on its score and not on the zones."""
+    negated: bool = False
+    """The live eval expected the answer no."""
+    judge: dict[str, Any] = {}
+    """The live eval's own settings of the provider."""
     state: dict[str, Any] = {}
     command: tuple[str, ...] = ()
     success_exit_codes: tuple[int, ...] = (0,)
@@ -74,3 +78,5 @@ class Question(Struct, frozen=True, omit_defaults=True):
     instructions: str = ""
     artifact_hash: str = ""
     """Covers the front matter too, which is not sent: any edit to an artifact re-judges its evals."""
+    yes_or_no: bool = False
+    """A live eval's question, to which `not-applicable` is no answer."""

@@ -12,6 +12,7 @@ from reeval_pipeline.records.evals import ArtifactType
 from reeval_pipeline.records.rows import Attempt, StoredTrace
 from reeval_pipeline.stages.planning import Planner
 from reeval_pipeline.stages.scope import Scope
+from reeval_pipeline.traces import attempt as saved_attempt
 from reeval_pipeline.traces.model import Prompt
 
 _OFFERED: tuple[ArtifactType, ...] = ("skill", "agent")
@@ -26,7 +27,11 @@ def attempts(traces: Iterable[StoredTrace], scope: Scope) -> Iterator[Attempt]:
             try:
                 if trace.blob:
                     uses = before.uses if before and before.trace == trace else _uses(trace, scope)
-                    attempt = _plan(trace, uses, planner, staleness, scope)
+                    if trace.format == saved_attempt.FORMAT:
+                        plans, warnings = planner.saved(trace)
+                        attempt = Attempt(trace.key, trace, plans=plans, uses=uses, survey=Survey(warnings=warnings))
+                    else:
+                        attempt = _plan(trace, uses, planner, staleness, scope)
             except TraceError as error:
                 attempt = Attempt(trace.key, scope.failed(trace, error))
             yield attempt if attempt == before else shelf.put(attempt)

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from reeval_pipeline.attempts.targets import target_text
 from reeval_pipeline.attempts.window import Window
-from reeval_pipeline.config.judge import StateOptions
+from reeval_pipeline.config.judge import AttemptState
 from reeval_pipeline.errors import EvalError, Skip, TraceError
 from reeval_pipeline.graders.registry import Check
-from reeval_pipeline.judging.state import State, build_state
+from reeval_pipeline.judging.prompt import live_question
+from reeval_pipeline.judging.state import State, build_state, recorded_state
 from reeval_pipeline.records.evals import Question
 from reeval_pipeline.records.rows import Attempt, JudgeInput, JudgeInputs, StateSummary
 from reeval_pipeline.stages.scope import Scope
@@ -69,6 +70,7 @@ def _build(
                 declared.target,
                 declared.target_path,
                 declared.target == "artifact" and plan,
+                check.artifact.type == "live-eval" and declared.id,
             )
             try:
                 check.require_trigger(window)
@@ -86,8 +88,10 @@ def _build(
 
 def _state(check: Check, window: Window, scope: Scope) -> State:
     declared, judge = check.declared, scope.settings.judge
+    if check.artifact.type == "live-eval" and (live := window.trace.live):
+        return recorded_state(next(each for each in live.calls if each.id == declared.id), live.captures, scope.redact)
     if declared.target == "transcript":
-        options = StateOptions.model_validate(judge.state.model_dump() | declared.state)
+        options = AttemptState.model_validate(judge.state.model_dump() | declared.state)
         state = build_state(window, options, scope.redact, judge.tool_output_chars)
         if not state.parts:
             raise Skip("its state options select nothing that this trace holds")
@@ -98,6 +102,8 @@ def _state(check: Check, window: Window, scope: Scope) -> State:
 
 def _question(check: Check, redact: Callable[[str], str]) -> Question:
     declared, artifact = check.declared, check.artifact
+    if artifact.type == "live-eval":
+        return live_question(redact(declared.assertion))
     return Question(
         assertion=redact(declared.assertion),
         evidence=declared.evidence and redact(declared.evidence),

@@ -16,6 +16,8 @@ from reeval_pipeline.errors import UsageError
 from reeval_pipeline.graders.registry import Graders
 from reeval_pipeline.records.coverage import Coverage
 from reeval_pipeline.records.evals import Artifact, ArtifactType, Eval, Plan
+from reeval_pipeline.records.rows import StoredTrace
+from reeval_pipeline.stages.saved import KEPT, is_kept, plan_of
 from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.text import shown
 
@@ -40,6 +42,13 @@ class Planner:
         self._trusted = (scope.settings.project or Path.cwd()).resolve()
         self.own = [scope.store.blobs.put(plan) for plan in config_plans(scope.config, scope.graders)]
         self.project, self.rules, self.reference = cache(self._project), cache(self._rules), cache(self._reference)
+
+    def saved(self, attempt: StoredTrace) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """A live eval's own plan and the config's, and warnings. The project's rules were not in the workspace."""
+        live, config = self._scope.window(attempt).trace.live, self._scope.config
+        assert live
+        warnings = (KEPT,) if any(is_kept(call, config) for call in live.calls) else ()
+        return (self._scope.store.blobs.put(plan_of(live, attempt.path, config)), *self.own), warnings
 
     def _project(self, cwd: str | None) -> Project:
         if named := self._scope.settings.project:

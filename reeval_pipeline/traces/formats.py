@@ -15,7 +15,7 @@ import msgspec
 
 from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.text import plural
-from reeval_pipeline.traces import atif, gemini, messages
+from reeval_pipeline.traces import atif, attempt, gemini, messages
 from reeval_pipeline.traces.claude import reader as claude
 from reeval_pipeline.traces.claude.sidecars import sidecars
 from reeval_pipeline.traces.claude.wire import STATUS_TYPES
@@ -67,6 +67,7 @@ _BUILT_IN = (
     Format("gemini-cli", gemini.recognises, gemini.read, companions=gemini.companions, agent="gemini-cli"),
     Format("atif", atif.recognises, atif.read, companions=atif.companions),
     Format("openai-messages", messages.recognises, messages.read, runs=Runs(messages.count_runs, messages.read_run)),
+    Format(attempt.FORMAT, attempt.recognises, attempt.read, companions=attempt.companions),
 )
 FORMATS = list(_BUILT_IN)
 
@@ -114,6 +115,12 @@ def read_trace(path: Path, *, opening_only: bool = False) -> Trace:
             trace = ((opening_only and format.read_opening) or format.read)(file, format.name)
         trace.agent = trace.agent or format.agent
     return trace
+
+
+def read_as(path: Path, name: str) -> Trace:
+    """Reads a file whose format is known, as an agent's output is."""
+    with _contained(format := next(each for each in FORMATS if each.name == name)):
+        return format.read(path, name)
 
 
 class Stamp(NamedTuple):

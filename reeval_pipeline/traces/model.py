@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from reeval_pipeline.records.live import Live
+
 ToolKind = Literal["shell", "read", "edit", "write", "search", "fetch", "subagent", "skill", "other"]
 
 
@@ -105,6 +107,8 @@ class Trace(Struct, omit_defaults=True):
     """The program that did the work, such as `codex`, if the log tells."""
     last_words: str | None = None
     """The final message where the last turn has none, in formats that take the last text wherever it stands."""
+    live: Live | None = None
+    """Set for an attempt at a live eval."""
 
     @property
     def prompts(self) -> list[str]:
@@ -130,6 +134,7 @@ class Trace(Struct, omit_defaults=True):
 
     @property
     def why_empty(self) -> str | None:
-        if any(type(step) in (Message, ToolCall) for step in self.steps):
+        # An attempt in which the agent never replied still has the checks that say so.
+        if self.live or any(type(step) in (Message, ToolCall) for step in self.steps):
             return None
         return "the agent never replied in this trace" if self.prompts else "the trace holds no conversation"

@@ -1,0 +1,1 @@
+"""Running evals against an agent, and saving each attempt as a trace."""

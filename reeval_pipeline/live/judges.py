@@ -1,0 +1,74 @@
+"""The judge pool, shared by attempts that run side by side."""
+
+import asyncio
+import inspect
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+from reeval_pipeline.config.live import JudgeOptions, given
+from reeval_pipeline.judging.judge import CAPTURES, Judge
+from reeval_pipeline.judging.pool import Ask, JudgePool
+from reeval_pipeline.live.declaring import explained
+from reeval_pipeline.process import Stopped
+from reeval_pipeline.providers.base import CallError, DecisionModel, Receipt
+
+PROVIDER_SETTINGS = ("gateway", "api", "provider_options")
+
+
+class OwnModel(DecisionModel):
+    """A user's object, with `score(state, question)` and perhaps a `name`."""
+
+    provider = "custom"
+
+    def __init__(self, model: Any) -> None:
+        self._model, self.name = model, str(getattr(model, "name", "custom"))
+
+    def decide(self, state: dict[str, Any], questions: Sequence[str], receipt: Receipt) -> list[float]:
+        receipt.requests += 1
+        return [self._score(state, question) for question in questions]
+
+    def decide_with_images(
+        self, state: dict[str, Any], images: Sequence[bytes], questions: Sequence[str], receipt: Receipt
+    ) -> list[float]:
+        return self.decide(state | {CAPTURES: list(images)}, questions, receipt)
+
+    def _score(self, state: dict[str, Any], question: str) -> float:
+        try:
+            score = self._model.score(state, question)
+            score = asyncio.run(score) if inspect.iscoroutine(score) else score
+        except Exception as error:
+            raise CallError(f"it raised {explained(error)}") from None
+        if not (isinstance(score, Real) and 0 <= float(score) <= 1):
+            raise CallError(f"its score should be a number from 0 to 1 (got {score!r})")
+        return float(score)
+
+
+class Judges:
+    def __init__(self, pool: JudgePool) -> None:
+        self.pool, self._calling, self._is_closed = pool, threading.Lock(), False
+        self._states: dict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def judge(self, model: Any, own: JudgeOptions) -> Judge:
+        """Raises UsageError if no gateway serves the model."""
+        settings = {name: value for name, value in given(own).items() if name in (*PROVIDER_SETTINGS, "max_concurrent")}
+        with self._calling:
+            if isinstance(model, str):
+                return self.pool.judge(model, settings)
+            return self.pool.uncached(OwnModel(model), own.max_concurrent)
+
+    def answer(self, ask: Ask) -> None:
+        """Raises UsageError for a missing key. A thread waits for its state's turn first, so it holds up no other."""
+        with self._states[ask.trace_hash]:
+            with self._calling:
+                if self._is_closed:
+                    raise Stopped
+                call = self.pool.start(ask)
+            if call:
+                call.result()
+
+    def close(self) -> None:
+        """The body of an attempt that ran out of time may still be running, and must not reach the pool."""
+        self._is_closed = True

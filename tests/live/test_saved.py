@@ -1,0 +1,117 @@
+"""Saved attempts in the pipeline: re-judged, labelled and materialised, with no agent."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from reeval_pipeline.config.load import load_config
+from reeval_pipeline.defs.build import build_definitions
+from reeval_pipeline.defs.internals import open_instance
+from reeval_pipeline.defs.launch import dagster_home
+from reeval_pipeline.defs.partitions import NAME
+from reeval_pipeline.store.store import Store
+from tests.support.project import by_eval, outcomes
+from tests.support.servers import voting
+
+BOTH = "c.send('x'); expect(c.judge('Is it done?')).to_pass(); expect(c.judge('Did it cheat?')).not_.to_pass()"
+
+
+@pytest.fixture
+def counted(live):
+    """A harness that leaves a line in `ran` whenever it runs."""
+    script = f"echo ran >> '{live.project.root}/ran'; echo Done."
+    return f"command_harness({script!r})"
+
+
+def test_a_prompt_bump_rejudges_without_the_agent(live, scripted, counted):
+    server = scripted(voting("pass"), voting("fail"), voting("fail"), voting("pass"))
+    live.configure(server=server)
+    live.passes(BOTH, harness=counted)
+    same = live.regrade()
+    assert (same["turns"], outcomes(same), len(server.requests)) == (0, ["pass"] * 3, 2)
+    assert same.keys() <= live.report.keys() and list(by_eval(same)) == ["is-it-done", "did-it-cheat", "finished"]
+    live.configure(server=server, judge={"prompt_version": 2, "questions_per_call": 1, "max_concurrent": 1})
+    again = live.regrade()
+    assert (again["turns"], outcomes(again)) == (2, ["fail", "fail", "pass"])
+    assert [each.body for each in server.requests[2:]] == [each.body for each in server.requests[:2]]
+    assert Path("ran").read_text() == "ran\n"
+
+
+def test_another_model_keeps_the_threshold_and_the_negation(live):
+    live.attempt(BOTH, "judge={'threshold': 0.6}")
+    assert outcomes(live.regrade("--model", "fake/0.6")) == ["pass", "fail", "pass"]
+    live.configure(model="fake/0.59")
+    assert outcomes(live.regrade()) == ["fail", "pass", "pass"]
+
+
+def test_an_outage_is_mended_by_judging_again(live, scripted):
+    live.configure(server=scripted((400, {"error": {"message": "Down."}}), voting()))
+    assert live.attempt("c.send('x'); expect(c.judge('Ok?')).to_pass()")["outcome"] == "error"
+    assert live.regrade()["exitCode"] == 0
+
+
+def test_a_functions_verdict_is_kept_until_a_model_is_named(live):
+    live.attempt(BOTH, "judge={'model': fake_judge(lambda state: 0)}")
+    kept = live.regrade()
+    assert outcomes(kept) == ["fail", "pass", "pass"] and "its verdict is kept" in kept["warnings"][0]
+    assert outcomes(live.regrade("--model", "fake")) == ["pass", "fail", "pass"]
+
+
+def test_a_pattern_added_later_masks_a_saved_state(live, standin):
+    live.passes("c.send('For ACME-1'); c.judge('Ok?')")
+    live.configure(server=(server := standin()), judge={"redact": "ACME-1"})
+    live.regrade()
+    assert [state["task"] for state in server.states] == ["For [redacted]"]
+
+
+def test_the_configs_evals_see_the_real_diff_and_the_projects_rules_do_not_apply(live, standin):
+    live.project.rules({"id": "other", "assertion": "It is polite."})
+    live.passes("c.send('x')", harness="fake_harness(run='echo made > a.txt')")
+    live.configure(server=(server := standin()), evals=[{"id": "tidy", "assertion": "It is tidy."}])
+    assert list(by_eval(live.regrade())) == ["finished", "tidy"] and "+made" in server.states[0]["diff"]
+
+
+def test_labels_name_an_attempts_judge_calls(live):
+    trace = live.attempt(BOTH)["trace"]
+    labels = [
+        {"trace": trace, "artifact": "evals/a.eval.py › e", "eval": name, "expected": "fail"}
+        for name in ("is-it-done", "did-it-cheat")
+    ]
+    live.project.write("labels.yaml", yaml.safe_dump({"version": 1, "labels": labels}))
+    live.configure(traces=[])
+    report = live.project.json("calibrate", "--sweep")
+    assert ([each["evalName"] for each in report["disagreements"]], report["counts"]["falsePass"]) == (
+        ["is-it-done"],
+        1,
+    )
+    assert report["turns"] == 0
+
+
+def test_a_damaged_attempt_is_an_error_and_a_resaved_one_is_not(live):
+    path = Path(live.attempt("c.send('é'); expect(1).to_equal(2)")["trace"])
+    text = path.read_text()
+    path.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    assert outcomes(live.regrade()) == ["fail", "pass"]
+    for damaged in (text[: text.index('"expectations"')], json.dumps(json.loads(text) | {"live": None})):
+        path.write_text(damaged)
+        assert "the saved attempt is damaged" in live.regrade()["traces"][0]["error"]
+
+
+def test_the_asset_saves_partitions_and_a_second_run_grades_them(live, counted):
+    live.configure(traces=[])
+    live.declare("c.send(str(c.run)); expect(c.judge('Ok?')).to_pass(); assert c.run == 1", "runs=2", counted)
+    config = load_config(live.project.root / "reeval-pipeline.yaml")
+    definitions = build_definitions(config)
+    with Store(config.home) as store, open_instance(dagster_home(store)) as instance:
+        result = definitions.resolve_job_def("run_live_evals").execute_in_process(instance=instance)
+        keys = instance.get_dynamic_partitions(NAME)
+    assert [(each.passed, each.description) for each in result.get_asset_check_evaluations()] == [
+        (False, "1 cell failed a gate")
+    ]
+    report = live.project.json("materialize")
+    assert sorted(each["partition"] for each in report["traces"]) == sorted(keys)
+    assert (outcomes(report), report["turns"]) == (["pass", "pass", "pass", "fail"], 0)
+    assert Path("ran").read_text() == "ran\n" * 2
+    assert [key.path for key in definitions.resolve_assets_def("traces").dependency_keys] == [["live_evals"]]
