@@ -93,13 +93,14 @@ class Redactor:
 
     def json(self, value: object) -> str:
         """Each string as it is, since an escape could hide where a secret starts. Then the whole, for its names."""
-        return self(json.dumps(self._inside(value), ensure_ascii=False, separators=(",", ":")))
+        return self(json.dumps(self.within(value), ensure_ascii=False, separators=(",", ":")))
 
-    def _inside(self, value: object) -> object:
+    def within(self, value: object) -> Any:
+        """The value, with each string in it redacted."""
         if isinstance(value, dict):
-            return {key: self._inside(each) for key, each in value.items()}
+            return {key: self.within(each) for key, each in value.items()}
         return (
-            list(map(self._inside, value)) if isinstance(value, list) else self(value) if type(value) is str else value
+            list(map(self.within, value)) if isinstance(value, list) else self(value) if type(value) is str else value
         )
 
 

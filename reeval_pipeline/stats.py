@@ -134,6 +134,15 @@ def weighted_share(part: Stratum, rest: Mapping[Name, Stratum]) -> Estimate:
     return Estimate(census.value, min(low, census.low), max(high, census.high))
 
 
+def difference(hits: float, total: float, base_hits: float, base_total: float) -> Estimate:
+    """One rate less another, with Newcombe's interval, which joins their Wilson intervals."""
+    if not (total and base_total):
+        return Estimate(None, -1, 1, "one side has nothing to count")
+    (low, rate, high), (base_low, base, base_high) = _wilson(hits, total), _wilson(base_hits, base_total)
+    below, above = math.hypot(rate - low, base_high - base), math.hypot(high - rate, base - base_low)
+    return Estimate(rate - base, rate - base - below, rate - base + above)
+
+
 def labels_needed(max_error: float, confidence: float, wrong: int = 0) -> int:
     """The fewest labels that show an error rate to be at most `max_error`, if `wrong` of them are wrong."""
     return bisect_left(range(_MOST_LABELS), True, wrong, key=lambda n: _ceiling(wrong, n, 1 - confidence) <= max_error)

@@ -14,6 +14,7 @@ from reeval_pipeline.cli.options import (
     Format,
     JudgeFlags,
     LabelFlags,
+    LiveFlags,
     OutputFlags,
     RecordFlags,
     TraceFlags,
@@ -96,6 +97,15 @@ def materialize(
     from reeval_pipeline.cli import orchestrating
 
     raise Exit(orchestrating.materialize(traces, config, judge, labels, record, output, select or [], report_only))
+
+
+@app.command("eval")
+@with_groups
+def eval_(live: LiveFlags, config: ConfigFlags, output: OutputFlags) -> None:
+    """Run live evals against an agent, and save the attempts."""
+    from reeval_pipeline.cli.live import evaluate
+
+    raise Exit(evaluate(live, config, output))
 
 
 @app.command()

@@ -17,7 +17,7 @@ from reeval_pipeline.reports.run import closing, estimate_blocks, run_blocks
 from reeval_pipeline.stages import calibration
 from reeval_pipeline.stages.chain import check_labels, dry_run, grade
 from reeval_pipeline.stages.history import record_history
-from reeval_pipeline.stages.selection import Selection, gone_traces, select
+from reeval_pipeline.stages.selection import Selection, kept_traces, select
 from reeval_pipeline.store.store import Store
 
 
@@ -64,7 +64,7 @@ def calibrate(
             raise UsageError(
                 "there is no labels file: write labels.yaml, or name one with --labels or calibrate.labels"
             )
-        selection = select(selector(traces), config, store, gone_traces(store, config, labels.by_trace))
+        selection = select(selector(traces), config, store, kept_traces(store, config, labels.by_trace))
         keys = set(selection.keys)
         labels.require_corpus(keys)
         check_labels(labels, selection, config, store)

@@ -94,6 +94,22 @@ class LabelFlags:
 
 
 @dataclass
+class LiveFlags:
+    filters: Annotated[
+        list[str] | None, Argument(help="Only the evals whose file, name or cell holds one of these.")
+    ] = None
+    tag: Annotated[list[str] | None, Option(help="Only the evals with this tag, or without !TAG.")] = None
+    profile: Annotated[str | None, Option(help="One of live.profiles.")] = None
+    runs: Annotated[int | None, Option(min=1, max=10_000, help="Attempts in each cell.")] = None
+    concurrency: Annotated[int | None, Option(min=1, help="The most attempts at once.")] = None
+    model: Annotated[str | None, Option(metavar="PROVIDER/MODEL", help="The judge of every call, or fake.")] = None
+    max_turns: Annotated[int | None, Option(min=1, help="The most uncached runs of the judge to pay for.")] = None
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the verdict cache.")] = False
+    offline: Annotated[bool, Option("--offline", help="Allow only loopback and local judges.")] = False
+    dry_run: Annotated[bool, Option("--dry-run", help="List the evals and their cells, and stop.")] = False
+
+
+@dataclass
 class OutputFlags:
     format: Annotated[
         Format,

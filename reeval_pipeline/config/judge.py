@@ -22,6 +22,8 @@ from reeval_pipeline.config.models import model_name
 Runs = Annotated[int, Field(ge=1, le=50)]
 Gateway = Literal["direct", "vercel", "openrouter"]
 Endpoint = Literal["anthropic", "claude-cli", "google", "openai", "typesafe-ai", "vercel", "openrouter"]
+ProviderOptions = dict[Endpoint | Literal["gateway", "typesafe"], dict[str, JsonValue]]
+DEFAULT_THRESHOLD = 0.8
 
 
 def _url(value: str) -> str:
@@ -55,12 +57,19 @@ class StateOptions(Closed):
     transcript: Annotated[bool | Literal["tools", "full"], _one_message("true, false, tools or full")] = True
     turns: Literal["last", "all"] = "all"
 
-    @field_validator("diff")
+    @field_validator("diff", "contents", check_fields=False)
     @classmethod
     def _are_patterns(cls, value: bool | tuple[str, ...]) -> bool | tuple[str, ...]:
         if isinstance(value, tuple):
             file_filter(value)
         return value
+
+
+class AttemptState(StateOptions):
+    """With the two keys that need a workspace, and so apply to live evals alone."""
+
+    contents: tuple[Text, ...] = ()
+    checks: Annotated[bool | tuple[str, ...], _one_message("true, false or a list of commands")] = False
 
 
 def file_filter(patterns: Sequence[str]) -> Callable[[str], bool]:
@@ -83,17 +92,17 @@ class JudgeSettings(Closed):
     model: ModelName | None = None
     gateway: Gateway | None = None
     api: Literal["chat", "decisions"] | None = None
-    provider_options: dict[Endpoint | Literal["gateway", "typesafe"], dict[str, JsonValue]] = {}
+    provider_options: ProviderOptions = {}
     ensemble_runs: Runs = 3
     zones: Zones = Field(default_factory=Zones)
-    threshold: Share = 0.8
+    threshold: Share = DEFAULT_THRESHOLD
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
     max_turns: PositiveInt = 5000
     max_concurrent: Annotated[int, Field(ge=1, le=1024)] = 16
     questions_per_call: Annotated[int, Field(ge=1, le=24)] = 8
     prompt_version: Text = "1"
     instructions: Text | None = None
-    state: StateOptions = Field(default_factory=StateOptions)
+    state: AttemptState = Field(default_factory=AttemptState)
     max_state_chars: Annotated[int, Field(ge=1000)] = 600_000
     tool_output_chars: Annotated[int, Field(ge=100)] = 300
     redact: OneOrMore[Pattern] = ()

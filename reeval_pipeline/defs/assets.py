@@ -39,7 +39,7 @@ per_trace = partial(
 per_corpus = partial(dg.asset, group_name="evaluation", kinds={"duckdb"})
 
 
-@per_trace(code_version="1", kinds={"json"})
+@per_trace(code_version="1", kinds={"json"}, deps=["live_evals"])
 def traces(context: dg.AssetExecutionContext, project: Project, store: StoreResource) -> Result:
     """An agent's log in one neutral form. It is stored, so it stays gradable after the agent deletes its history."""
     with _scope(context, project, store) as scope:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import dagster as dg
 
 from reeval_pipeline.config.load import Config
-from reeval_pipeline.defs import assets, checks
+from reeval_pipeline.defs import assets, checks, live
 from reeval_pipeline.defs.partitions import register
 from reeval_pipeline.defs.resources import StoreResource, Watcher, resources_for
 from reeval_pipeline.stages.selection import Selector, select_with_stored
@@ -32,11 +32,15 @@ def all_assets(config: Config) -> list[dg.AssetsDefinition]:
 
 
 def build_definitions(config: Config, watcher: Watcher | None = None, only: Sequence[str] = ()) -> dg.Definitions:
-    selection = dg.AssetSelection.assets(*only) if only else dg.AssetSelection.all()
+    selection = dg.AssetSelection.assets(*only) if only else dg.AssetSelection.groups("evaluation")
     return dg.Definitions(
-        assets=all_assets(config),
+        assets=[live.live_evals, *all_assets(config)],
         asset_checks=[checks.readable, checks.complete],
-        jobs=[find_traces, dg.define_asset_job("grade", selection, description="Grades a range of traces.")],
+        jobs=[
+            find_traces,
+            live.run_live_evals,
+            dg.define_asset_job("grade", selection, description="Grades a range of traces."),
+        ],
         resources=resources_for(config, watcher or Watcher()),
         # A process for each step would spend seconds on imports, and the stages are already concurrent inside.
         executor=dg.in_process_executor,

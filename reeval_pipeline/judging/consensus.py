@@ -80,6 +80,8 @@ def outcome_of(verdict: Verdict, consensus: Consensus, zones: Zones, threshold: 
     """`threshold` takes the place of the verdict's own, if it has one."""
     own = verdict.judged and verdict.judged.threshold
     outcome = consensus.outcome(zones) if own is None else consensus.outcome_at(own if threshold is None else threshold)
+    if outcome in ("pass", "fail") and verdict.judged and verdict.judged.negated:
+        outcome = "fail" if outcome == "pass" else "pass"
     if outcome in ("pass", "skipped") and verdict.judged and verdict.judged.contested:
         return "needs-review"
     # As with every grader, only a finding of severity `error` fails an eval.

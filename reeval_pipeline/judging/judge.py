@@ -71,7 +71,7 @@ class Judge:
         model = self.model
         if isinstance(model, LanguageModel):
             chat = prompt.chat(state.decode(), questions, self._instructions, self._temperature, images, slots)
-            return prompt.read_answers(model.complete(chat, receipt), len(questions))
+            return prompt.read_answers(model.complete(chat, receipt), questions)
         assert isinstance(model, DecisionModel)
         parts, asked = msgspec.json.decode(state), [prompt.standalone(each, self._instructions) for each in questions]
         scores = (

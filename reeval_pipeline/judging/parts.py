@@ -56,7 +56,7 @@ class Reading:
         """The asks that gather evidence, at the current size of a part."""
         questions = [self.blobs.get(ask.plan_hash, Question) for ask in self.asks]
         plans = [
-            self.blobs.put(replace(each, evidence=" ".join(filter(None, [each.evidence, FROM_A_PART]))))
+            self.blobs.put(replace(each, evidence=f"{each.evidence or ''} {FROM_A_PART}".lstrip(), yes_or_no=False))
             for each in questions
         ]
         state = self.blobs.get(self.state, dict[str, Any])

@@ -2,20 +2,20 @@
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count, islice, takewhile
 from math import ceil
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.judge import Judge
-from reeval_pipeline.providers.base import Receipt
+from reeval_pipeline.providers.base import Model, Receipt
 from reeval_pipeline.providers.gate import Gate
 from reeval_pipeline.providers.keys import redactor_for
 from reeval_pipeline.providers.routing import Router
@@ -91,20 +91,33 @@ class JudgePool:
         self._question = lru_cache(1024)(lambda blob: store.blobs.get(blob, Question))
         self.spend = Spend()
         self._counting = threading.Lock()
-        self._providers: dict[str, _Lane] = defaultdict(lambda: _Lane(settings.max_concurrent))
+        self._providers: dict[tuple[str, int], _Lane] = {}
         self._lanes: dict[Judge, _Lane] = {}
 
-    def judge(self, model: str | None = None) -> Judge:
+    def judge(self, model: str | None = None, own: Mapping[str, Any] | None = None) -> Judge:
+        """`own` is a live eval's settings of the provider, which take the place of the config's."""
         if not (name := model or self._settings.model):
             raise UsageError(NO_MODEL)
-        if name not in self._judges:
-            lane = self._providers[name.partition("/")[0]]
-            routed = self._router.model(name, self._settings, lane.gate)
-            judge = self._judges[name] = Judge(routed, self._settings, self._redact)
+        if (key := f"{name} {sorted(own.items())}" if own else name) not in self._judges:
+            settings = self._settings.model_copy(update=own)
+            lane = self._lane(name.partition("/")[0], settings.max_concurrent)
+            judge = self._judges[key] = Judge(self._router.model(name, settings, lane.gate), settings, self._redact)
             self._lanes[judge] = lane
             if self._settings.cache:
                 self._caches[judge] = self._store.cache(judge.key)
-        return self._judges[name]
+        return self._judges[key]
+
+    def uncached(self, model: Model, max_concurrent: int | None) -> Judge:
+        """For a model that is the user's own code, whose answers no key describes."""
+        judge = Judge(model, self._settings, self._redact)
+        self._lanes[judge] = self._lane(model.provider, max_concurrent or self._settings.max_concurrent)
+        return judge
+
+    def start(self, ask: Ask) -> Future[None] | None:
+        """`answer` for one ask, without the wait, so that threads can take turns at the pool."""
+        if cache := self._caches.get(ask.judge):
+            cache.leave_to_journal()
+        return self._start([ask], [ask.judge])
 
     def prepare(self, judges: Iterable[Judge]) -> None:
         """Makes judges ready to call. One error names all that is missing, so that it is fixed in one go."""
@@ -151,6 +164,9 @@ class JudgePool:
             lane.calls.shutdown()
         for judge in self._prepared:
             judge.model.close()
+
+    def _lane(self, provider: str, max_concurrent: int) -> _Lane:
+        return self._providers.setdefault((provider, max_concurrent), _Lane(max_concurrent))
 
     def _with_cached_runs(self, jobs: Iterator[tuple[Item, Sequence[Ask]]]) -> Iterator[tuple[Item, Sequence[Ask]]]:
         """A look-up costs a connection, so it is made for many traces at once, and not at all for a new state."""

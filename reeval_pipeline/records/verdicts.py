@@ -21,6 +21,8 @@ class Judged(Camel, gc=False):
     """The eval sets `runs`, so the configured count does not apply."""
     threshold: float | None = None
     """The mean score that passes. With one, the zones do not apply."""
+    negated: bool = False
+    """The eval passes when the score is under the threshold."""
     parts: int = 0
     """How many parts the state was read in, if it was too long for one call."""
     contested: bool = False

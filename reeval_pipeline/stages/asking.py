@@ -13,7 +13,7 @@ from reeval_pipeline.records.rows import JudgeInputs
 def judge_for(check: Check, config: Config, pool: JudgePool) -> Judge:
     """A flag beats the eval, and the eval beats the config. Raises EvalError if the eval's own choice is unusable."""
     declared, configured = check.declared, config.settings.judge.model
-    if "judge.model" in config.flags or not (declared.provider or declared.model):
+    if "judge.model" in config.flags or not (declared.provider or declared.model or declared.judge):
         return pool.judge()
     usual = configured.partition("/")[0] if configured else config.settings.provider
     is_bare = declared.model and "/" not in declared.model and declared.model != "fake"
@@ -22,7 +22,7 @@ def judge_for(check: Check, config: Config, pool: JudgePool) -> Judge:
         # Someone else's skill must not send traces to a provider that the user never named.
         if not check.artifact.trusted and (model or "").partition("/")[0] != usual:
             return pool.judge()
-        return pool.judge(model)
+        return pool.judge(model, declared.judge)
     except UsageError as error:
         raise EvalError(str(error)) from None
 

@@ -12,6 +12,7 @@ from reeval_pipeline.errors import TraceError, UsageError
 from reeval_pipeline.records.rows import Source, StoredTrace
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import plural, shown, some
+from reeval_pipeline.traces.attempt import saved_in
 from reeval_pipeline.traces.discovery import Found, find_traces, newest
 from reeval_pipeline.traces.files import file_of
 from reeval_pipeline.traces.formats import read_trace
@@ -92,10 +93,16 @@ def gone_traces(store: Store, config: Config, keys: Collection[str] | None = Non
     ]
 
 
+def kept_traces(store: Store, config: Config, keys: Collection[str] | None = None) -> list[Source]:
+    """What only the store has, of all or of some keys: traces whose files are gone, and live evals' attempts."""
+    saved = (source for source in map(store.source, saved_in(store.home)) if keys is None or source.key in keys)
+    return [*gone_traces(store, config, keys), *saved]
+
+
 def select_with_stored(selector: Selector, config: Config, store: Store) -> Selection:
     """Also the stored traces whose files are gone: all of them, or those that lay in the places named."""
     named = selector.given(config) if selector.named else []
-    gone = [] if selector.narrows else gone_traces(store, config)
+    gone = [] if selector.narrows else kept_traces(store, config)
     kept = [source for source in gone if not named or any(_lay_in(source, place) for place in named)]
     return select(selector, config, store, kept)
 

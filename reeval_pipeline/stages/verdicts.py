@@ -181,6 +181,7 @@ class _Grading:
             ensemble_runs=count,
             has_own_count=own_runs(check, self.scope.config) is not None,
             threshold=check.declared.threshold,
+            negated=check.declared.negated,
             parts=len(reading.parts) if reading else 0,
             contested=bool(reading and ask in reading.contested),
             self_preference=_self_preference(ask.judge.model.name, pending.graded.trace.model, check),

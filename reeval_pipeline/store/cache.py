@@ -52,6 +52,11 @@ class VerdictCache:
         rows = self._database.select(VERDICT_CACHE, sql, *self._fields, json.dumps(wanted))
         return [(Slot(state, plan, index), _RUN.decode(run)) for state, plan, index, run in rows]
 
+    def leave_to_journal(self) -> None:
+        """Has `look_again` find every run. For states that come one by one, one scan costs less than a query each."""
+        if self._known:
+            self._known, self._read_to, self._since = set(), 0, defaultdict(list)
+
     def look_again(self, trace_hash: str) -> list[tuple[Slot, Run]]:
         """The runs on a state that any process has added since the cache was opened."""
         for line in self._journal.lines(self._read_to):
