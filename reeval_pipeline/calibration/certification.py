@@ -27,7 +27,7 @@ class Certificate(Struct, rename="camel"):
     confidence: float
     """That all of them hold."""
     zones: dict[str, Zone]
-    """With `threshold`, if there are live judge calls. It bounds the share of their passes that are wrong."""
+    """With `threshold`, if there are live judge calls. It bounds the share of their yes answers that are wrong."""
     review_volume: int
     """If every verdict that a certified zone does not admit goes to review."""
     conditional: bool

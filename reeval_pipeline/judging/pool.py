@@ -2,14 +2,14 @@
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count, islice, takewhile
 from math import ceil
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import TraceError, UsageError
@@ -93,23 +93,39 @@ class JudgePool:
         self._question = lru_cache(1024)(lambda blob: store.blobs.get(blob, Question))
         self.spend = Spend()
         self._counting = threading.Lock()
-        self._providers: dict[str, _Lane] = defaultdict(lambda: _Lane(settings.max_concurrent))
+        self._providers: dict[tuple[str, int], _Lane] = {}
         self._lanes: dict[Judge, _Lane] = {}
 
-    def judges(self) -> list[Judge]:
+    def judges(self, own: Mapping[str, Any] | None = None) -> list[Judge]:
         """The configured model, or each of the panel's."""
         if not self._settings.models:
             raise UsageError(NO_MODEL)
-        return list(map(self.judge, self._settings.models))
+        return [self.judge(name, own) for name in self._settings.models]
 
-    def judge(self, name: str) -> Judge:
-        if name not in self._judges:
-            lane = self._providers[name.partition("/")[0]]
-            judge = self._judges[name] = self._new_judge(self._router.model(name, self._settings, lane.gate))
+    def judge(self, name: str, own: Mapping[str, Any] | None = None) -> Judge:
+        """`own` is a live eval's settings of the provider, which take the place of the config's."""
+        if (key := f"{name} {sorted(own.items())}" if own else name) not in self._judges:
+            settings = self._settings.model_copy(update=own)
+            lane = self._lane(name.partition("/")[0], settings.max_concurrent)
+            judge = self._judges[key] = self._new_judge(self._router.model(name, settings, lane.gate))
             self._lanes[judge] = lane
             if self._settings.cache:
                 self._caches[judge] = self._store.cache(judge.key)
-        return self._judges[name]
+        return self._judges[key]
+
+    def uncached(self, model: Model, max_concurrent: int | None) -> Judge:
+        """For a model that is the user's own code, whose answers no key describes."""
+        judge = self._new_judge(model)
+        self._lanes[judge] = self._lane(model.provider, max_concurrent or self._settings.max_concurrent)
+        return judge
+
+    def start(self, asks: Sequence[Ask]) -> list[Future[None]]:
+        """`answer` for one ensemble, without the wait, so that threads can take turns at the pool."""
+        for ask in asks:
+            if cache := self._caches.get(ask.judge):
+                cache.leave_to_journal()
+                _fill([ask], cache.look_again(ask.trace_hash))
+        return self._start_all(asks)
 
     def prepare(self, judges: Iterable[Judge]) -> None:
         """Makes judges ready to call. One error names all that is missing, so that it is fixed in one go."""
@@ -136,13 +152,7 @@ class JudgePool:
                 yield item
 
         for item, asks in self._with_cached_runs(iter(jobs)):
-            by_state: dict[tuple[Judge, str], list[Ask]] = defaultdict(list)
-            for ask in asks:
-                if ask.missing:
-                    by_state[ask.judge, ask.trace_hash].append(ask)
-            judges, unfunded = [judge for judge, _ in by_state], set(asks)
-            calls = [self._start(group, judges, unfunded) for group in by_state.values()]
-            waiting.append((item, list(filter(None, calls))))
+            waiting.append((item, self._start_all(asks)))
             yield from finished(block=False)
         yield from finished(block=True)
 
@@ -161,6 +171,9 @@ class JudgePool:
     def _new_judge(self, model: Model) -> Judge:
         return Judge(model, self._settings, self._redact)
 
+    def _lane(self, provider: str, max_concurrent: int) -> _Lane:
+        return self._providers.setdefault((provider, max_concurrent), _Lane(max_concurrent))
+
     def _with_cached_runs(self, jobs: Iterator[tuple[Item, Sequence[Ask]]]) -> Iterator[tuple[Item, Sequence[Ask]]]:
         """A look-up costs a connection, so it is made for many traces at once, and not at all for a new state."""
         for job in jobs:
@@ -171,6 +184,14 @@ class JudgePool:
                     asks = [ask for _, asks in batch for ask in asks if ask.judge is judge]
                     _fill(asks, cache.fetch(ask.trace_hash for ask in asks))
             yield from batch
+
+    def _start_all(self, asks: Sequence[Ask]) -> list[Future[None]]:
+        by_state: dict[tuple[Judge, str], list[Ask]] = defaultdict(list)
+        for ask in asks:
+            if ask.missing:
+                by_state[ask.judge, ask.trace_hash].append(ask)
+        judges, unfunded = [judge for judge, _ in by_state], set(asks)
+        return [call for group in by_state.values() if (call := self._start(group, judges, unfunded))]
 
     def _start(self, asks: list[Ask], needed: Sequence[Judge], unfunded: set[Ask]) -> Future[None] | None:
         """Claims the state, looks again, and reserves turns. Claims that are held never wait, so none can deadlock."""

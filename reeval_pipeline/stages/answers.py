@@ -131,6 +131,10 @@ def trace_fingerprint(trace: Trace) -> str:
             said.append([isinstance(step, Prompt), step.text, step.rewound])
         elif isinstance(step, ToolCall):
             said.append([step.name, step.input, step.output, step.ok, step.rewound])
+    if live := trace.live:
+        said.append([(each.path, each.status, each.patch) for each in live.changes])
+        said.append([(each.command, each.exit_code, each.stdout, each.stderr) for each in live.checks])
+        said.append([{name: data.hex() for name, data in live.captures.items()}, *(each.state for each in live.calls)])
     return _digest(said)
 
 
@@ -141,6 +145,7 @@ def eval_fingerprint(check: Check) -> str:
     if declared.implicit:
         return _digest(prose)
     asked = [declared.assertion, declared.evidence, declared.passing_examples, declared.failing_examples]
+    asked += ["negated"] * declared.negated
     checked = [declared.options, declared.command, declared.success_exit_codes, declared.target, declared.target_path]
     return _digest([asked, checked, None if declared.grader in ("ai", "human") else declared.grader, prose])
 

@@ -13,7 +13,7 @@ from reeval_pipeline.records.rows import JudgeInputs
 def judges_for(check: Check, config: Config, pool: JudgePool) -> list[Judge]:
     """A flag beats the eval, and the eval beats the config. Raises EvalError if the eval's own choice is unusable."""
     declared, configured = check.declared, next(iter(config.settings.judge.models), None)
-    if config.flags & {"judge.model", "judge.panel"} or not (declared.provider or declared.model):
+    if config.flags & {"judge.model", "judge.panel"} or not (declared.provider or declared.model or declared.judge):
         return pool.judges()
     usual = configured.partition("/")[0] if configured else config.settings.provider
     is_bare = declared.model and "/" not in declared.model and declared.model != "fake"
@@ -22,7 +22,9 @@ def judges_for(check: Check, config: Config, pool: JudgePool) -> list[Judge]:
         # Someone else's skill must not send traces to a provider that the user never named.
         if not model or (not check.artifact.trusted and model.partition("/")[0] != usual):
             return pool.judges()
-        return [pool.judge(model)]
+        return (
+            [pool.judge(model, declared.judge)] if declared.provider or declared.model else pool.judges(declared.judge)
+        )
     except UsageError as error:
         raise EvalError(str(error)) from None
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from reeval_pipeline.calibration.labels import Labels
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.records.rows import Graded
+from reeval_pipeline.records.verdicts import NOT_JUDGED
 from reeval_pipeline.stages.answers import Answers
 from reeval_pipeline.stages.calibration import Calibration, calibration_report, rescored
 from reeval_pipeline.stages.runs import RunRecord, recorded_runs
@@ -45,7 +46,7 @@ class Stored:
     def runs(self) -> list[RunRecord]:
         """Oldest first, without the trials."""
         records = recorded_runs(self.store)
-        return [run for run in records if not (run.judge or run.unjudged) or self._is_ours(run.judge)]
+        return [run for run in records if not (run.judge or run.unjudged) or self._is_ours(run.judge, run.unjudged)]
 
     def calibration(self, labels: Labels) -> Calibration:
         """A trial says nothing about the configured judge, and counts as missing."""
@@ -54,11 +55,13 @@ class Stored:
         return calibrated(graded, labels, self.answers, self.config, ungraded)
 
     def _is_trial(self, graded: Graded) -> bool:
-        return not self._is_ours(graded.judge) and any(each.grader == "ai" for each in graded.verdicts)
+        judged = [each.skip_reason for each in graded.verdicts if each.grader == "ai"]
+        return bool(judged) and not self._is_ours(graded.judge, judged.count(NOT_JUDGED))
 
-    def _is_ours(self, judge: str | None) -> bool:
+    def _is_ours(self, judge: str | None, unjudged: int) -> bool:
+        """Where the config names no judge, any will do, and so will the evals' own."""
         settings = self.config.settings
-        return settings.deterministic_only or (judge == settings.judge.name if settings.judge.name else bool(judge))
+        return settings.deterministic_only or (judge == settings.judge.name if settings.judge.name else not unjudged)
 
 
 def calibrated(

@@ -198,6 +198,7 @@ class _Grading:
             has_own_count=own is not None,
             panel=ensemble.panel,
             threshold=check.declared.threshold,
+            negated=check.declared.negated,
             parts=max([len(reading.parts) for reading, _ in readings], default=0),
             contested=any(ask in reading.contested for reading, ask in readings),
             self_preference=_self_preference([ask.judge.model.name for ask in asks], pending.graded.trace.model, check),
