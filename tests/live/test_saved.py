@@ -129,7 +129,7 @@ def test_a_threshold_is_swept_diagnosed_and_certified(live, scripted):
     def judge(body):
         return voting("pass", 0.85 if "shaky" in body["messages"][1]["content"] else 0.95)
 
-    live.configure(server=scripted(judge))
+    live.configure(server=scripted(judge), traces=[])
     live.declare("c.send('shaky' * (c.run < 4) + str(c.run)); expect(c.judge('Is it done?')).to_pass()", "runs=13")
     labels = [
         {
