@@ -11,7 +11,7 @@ import msgspec
 
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.defs import metadata
-from reeval_pipeline.defs.internals import pinned
+from reeval_pipeline.defs.internals import describe_partitions, pinned
 from reeval_pipeline.defs.partitions import NAME, PARTITIONS
 from reeval_pipeline.defs.resources import BudgetResource, ProvidersResource, StoreResource, Watcher
 from reeval_pipeline.errors import UsageError
@@ -78,7 +78,7 @@ def verdicts_at(prompt_version: str) -> dg.AssetsDefinition:
         config = providers.applied_to(project)
         with (
             _scope(context, config, store) as scope,
-            JudgePool(config, scope.store, budget.open()) as pool,
+            JudgePool(config, scope.store, budget.open(scope.store, context.run)) as pool,
         ):
             labels = calibration.load_labels(config, scope.store)
             labelled = labels.by_trace if labels else {}
@@ -156,6 +156,5 @@ def _upstream(scope: Scope, kind: type[Kind], name: str) -> Sequence[Kind]:
 
 
 def _drain(context: dg.AssetExecutionContext, rows: Iterable[Kind], describe: Callable[[Kind], Any]) -> Result:
-    for row in rows:
-        context.add_asset_metadata(describe(row), partition_key=row.key)
+    describe_partitions(context, {row.key: describe(row) for row in rows})
     return dg.MaterializeResult()

@@ -1,7 +1,5 @@
 """The definitions for one config."""
 
-from collections.abc import Sequence
-
 import dagster as dg
 
 from reeval_pipeline.config.load import Config
@@ -31,11 +29,13 @@ def all_assets(config: Config) -> list[dg.AssetsDefinition]:
     return [assets.traces, assets.attempts, assets.judge_inputs, verdicts, assets.calibration_report, assets.sweep]
 
 
-def build_definitions(config: Config, watcher: Watcher | None = None, only: Sequence[str] = ()) -> dg.Definitions:
-    selection = dg.AssetSelection.assets(*only) if only else dg.AssetSelection.all()
+def build_definitions(
+    config: Config, watcher: Watcher | None = None, selection: dg.AssetSelection | None = None
+) -> dg.Definitions:
+    """`selection` narrows the `grade` job."""
     return dg.Definitions(
         assets=all_assets(config),
-        asset_checks=[checks.readable, checks.complete],
+        asset_checks=checks.ALL,
         jobs=[find_traces, dg.define_asset_job("grade", selection, description="Grades a range of traces.")],
         resources=resources_for(config, watcher or Watcher()),
         # A process for each step would spend seconds on imports, and the stages are already concurrent inside.

@@ -1,12 +1,16 @@
 """Asset checks. Each covers every partition, so that a later clean range cannot turn it green."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, get_args
 
 import dagster as dg
 
+from reeval_pipeline.defs.assets import Project
 from reeval_pipeline.defs.partitions import NAME
 from reeval_pipeline.defs.resources import StoreResource
 from reeval_pipeline.records.rows import Graded, StoredTrace
+from reeval_pipeline.stages.outdated import Cause, outdated
+from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.text import plural, some
 
 
@@ -22,22 +26,39 @@ def readable(context: dg.AssetCheckExecutionContext, store: StoreResource) -> dg
     specs=[
         dg.AssetCheckSpec("no_errors", asset="verdicts", description="No eval ended in an error."),
         dg.AssetCheckSpec("within_budget", asset="verdicts", description="The turn budget cut no eval short."),
+        dg.AssetCheckSpec(
+            "up_to_date", asset="verdicts", description="Nothing was graded under an older prompt, model or rule."
+        ),
     ]
 )
-def complete(context: dg.AssetCheckExecutionContext, store: StoreResource) -> Any:
-    errored, cut_short = [], []
+def complete(context: dg.AssetCheckExecutionContext, project: Project, store: StoreResource) -> Any:
+    errored, cut_short, old = [], [], {}
     with store.open() as opened:
-        for graded in opened.shelf(Graded, context.instance.get_dynamic_partitions(NAME)):
+        scope = Scope(project, opened, context.instance.get_dynamic_partitions(NAME))
+        for graded, causes in outdated(scope.shelf(Graded), scope):
             errored += [graded.key] * any(verdict.outcome == "error" for verdict in graded.verdicts)
             cut_short += [graded.key] * any(verdict.over_budget for verdict in graded.verdicts)
+            old |= {graded.key: causes} if causes else {}
     yield _result(errored, "no_errors")
     yield _result(cut_short, "within_budget")
+    counts = {f"older_{cause}": sum(cause in causes for causes in old.values()) for cause in get_args(Cause)}
+    # History is meant to keep its verdicts until someone asks for a backfill.
+    yield _result(list(old), "up_to_date", dg.AssetCheckSeverity.WARN, counts)
 
 
-def _result(offenders: list[str], name: str | None = None) -> dg.AssetCheckResult:
+ALL = [readable, complete]
+
+
+def _result(
+    offenders: list[str],
+    name: str | None = None,
+    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
+    counts: Mapping[str, int] = {},
+) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(
         check_name=name,
         passed=not offenders,
+        severity=severity,
         description=f"{plural(len(offenders), 'trace')}: {some(offenders, 50)}" if offenders else None,
-        metadata={"traces": len(offenders)},
+        metadata={"traces": len(offenders), **counts},
     )

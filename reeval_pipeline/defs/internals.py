@@ -1,4 +1,4 @@
-"""The only module that reaches into Dagster's private API. It exists for speed, and the assets are correct without it.
+"""The only module that reaches into Dagster's private API. It exists for speed, and for runs over scattered keys.
 
 Stock SQLite storage opens two connections for each event, and there are eight events for each trace.
 """
@@ -14,6 +14,7 @@ import dagster as dg
 import sqlalchemy
 import yaml
 from dagster._core.events import ASSET_EVENTS
+from dagster._core.execution.context.metadata_logging import AssetMetadataHandle, OutputMetadataAccumulator
 from dagster._core.instance.ref import InstanceRef
 from dagster._core.storage.event_log.schema import SqlEventLogStorageTable
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import SqliteEventLogStorage
@@ -23,7 +24,7 @@ _pinned: dict[dg.PartitionKeyRange, Sequence[str]] = {}
 
 
 class TracePartitions(dg.DynamicPartitionsDefinition):
-    """Dagster reads every key again for each partition's metadata, which is quadratic. A pinned range is read once."""
+    """A pinned range is not read from the instance."""
 
     def get_partition_keys_in_range(self, partition_key_range: dg.PartitionKeyRange) -> Sequence[str]:
         return _pinned.get(partition_key_range) or super().get_partition_keys_in_range(partition_key_range)
@@ -39,6 +40,16 @@ def pinned(span: dg.PartitionKeyRange, keys: Sequence[str]) -> Iterator[None]:
     finally:
         if outer:
             del _pinned[span]
+
+
+def describe_partitions(context: dg.AssetExecutionContext, metadata: Mapping[str, Mapping[str, Any]]) -> None:
+    """`add_asset_metadata` for every key at once. Each call of that copies all that was added before."""
+    asset = context.asset_key
+    context.get_step_execution_context()._metadata_accumulator = OutputMetadataAccumulator(
+        per_output_metadata={
+            AssetMetadataHandle(asset_key=asset, partition_key=key): values for key, values in metadata.items()
+        }
+    )
 
 
 class BatchingEventLog(SqliteEventLogStorage):

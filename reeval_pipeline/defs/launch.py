@@ -1,7 +1,8 @@
 """Running the assets in this process, with no daemon."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import dagster as dg
@@ -9,6 +10,7 @@ import yaml
 
 from reeval_pipeline.config.fields import absolute
 from reeval_pipeline.config.load import Config
+from reeval_pipeline.defs import checks
 from reeval_pipeline.defs.build import build_definitions
 from reeval_pipeline.defs.internals import INSTANCE_SETTINGS, pinned
 from reeval_pipeline.defs.partitions import NAME
@@ -44,17 +46,24 @@ def selected_assets(clauses: Sequence[str]) -> list[str]:
 
 
 def run_assets(
-    names: Sequence[str], keys: Sequence[str], config: Config, instance: dg.DagsterInstance, watcher: Watcher
+    names: Sequence[str],
+    keys: Sequence[str],
+    config: Config,
+    instance: dg.DagsterInstance,
+    watcher: Watcher,
+    tags: Mapping[str, str] = {},
 ) -> None:
-    """One run for all the keys."""
-    job = build_definitions(config, watcher, names).resolve_job_def("grade")
-    wanted = set(keys)
-    in_order = [key for key in instance.get_dynamic_partitions(NAME) if key in wanted]
-    span = dg.PartitionKeyRange(in_order[0], in_order[-1])
-    tags = {"dagster/asset_partition_range_start": span.start, "dagster/asset_partition_range_end": span.end}
-    with pinned(span, keys):
+    """One run for all the keys, which are funded in their order. Without keys it has the reports and checks alone."""
+    selection = dg.AssetSelection.assets(*(name for name in names if keys or name not in PER_TRACE))
+    if not keys:
+        selection |= dg.AssetSelection.checks(*checks.ALL)
+    job = build_definitions(config, watcher, selection).resolve_job_def("grade")
+    with ExitStack() as stack:
+        if keys and set(names) & set(PER_TRACE):
+            in_order = list(filter(set(keys).__contains__, instance.get_dynamic_partitions(NAME)))
+            start, end = span = dg.PartitionKeyRange(in_order[0], in_order[-1])
+            tags = {**tags, "dagster/asset_partition_range_start": start, "dagster/asset_partition_range_end": end}
+            stack.enter_context(pinned(span, keys))
         job.execute_in_process(
-            instance=instance,
-            tags=tags if set(names) & set(PER_TRACE) else {},
-            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+            instance=instance, tags=tags, run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
         )

@@ -6,6 +6,7 @@ import dagster as dg
 
 from reeval_pipeline.defs.internals import TracePartitions
 from reeval_pipeline.records.rows import Source, StoredTrace
+from reeval_pipeline.stages.nightly import changed_at
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.traces.files import file_of
 
@@ -22,7 +23,7 @@ def register(sources: Sequence[Source], store: Store, instance: dg.DagsterInstan
             shelf.put(source)
     known = set(instance.get_dynamic_partitions(NAME))
     _drop_lost(sorted(known - {source.key for source in sources}), store, instance)
-    new = [source.key for source in sorted((each for each in sources if each.key not in known), key=_changed_at)]
+    new = [source.key for source in sorted((each for each in sources if each.key not in known), key=changed_at)]
     for start in range(0, len(new), _KEYS_PER_CALL):
         instance.add_dynamic_partitions(NAME, new[start : start + _KEYS_PER_CALL])
     return new
@@ -34,10 +35,3 @@ def _drop_lost(keys: Sequence[str], store: Store, instance: dg.DagsterInstance) 
     for source in store.shelf(Source, keys):
         if source.key not in read and not file_of(source.path).exists():
             instance.delete_dynamic_partition(NAME, source.key)
-
-
-def _changed_at(source: Source) -> float:
-    try:
-        return file_of(source.path).stat().st_mtime
-    except OSError:
-        return 0

@@ -9,10 +9,14 @@ import dagster as dg
 from pydantic import Field
 
 from reeval_pipeline.config.load import Config
-from reeval_pipeline.judging.budget import Budget
+from reeval_pipeline.errors import UsageError
+from reeval_pipeline.judging.budget import SharedBudget
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import Spend
+from reeval_pipeline.store.ledger import Ledger
 from reeval_pipeline.store.store import Store
+
+BUDGET_TAG = "reeval-pipeline/budget"
 
 
 class StoreResource(dg.ConfigurableResource[Any]):
@@ -46,12 +50,26 @@ class ProvidersResource(dg.ConfigurableResource[Any]):
 
 
 class BudgetResource(dg.ConfigurableResource[Any]):
-    """The turn budget of one run."""
+    """The turn budget of one run, or of all the runs of a backfill."""
 
     max_turns: int = Field(description="The most uncached runs of the judge to pay for.")
 
-    def open(self) -> Budget:
-        return Budget(self.max_turns)
+    def open(self, store: Store, run: dg.DagsterRun) -> SharedBudget:
+        return SharedBudget(self.max_turns, Ledger(store.home, f"turns of {budget_name(run)}"))
+
+
+def budget_name(run: dg.DagsterRun) -> str:
+    """Runs with the same name share one budget. A retry shares that of the run which it repeats."""
+    return run.tags.get(BUDGET_TAG) or run.tags.get("dagster/backfill") or run.root_run_id or run.run_id
+
+
+@contextmanager
+def plainly() -> Iterator[None]:
+    """Dagster shows a `Failure` as it is, and wraps any other error in one of its own."""
+    try:
+        yield
+    except UsageError as error:
+        raise dg.Failure(str(error), allow_retries=False) from None
 
 
 class Watcher:
