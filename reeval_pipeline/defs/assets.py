@@ -3,11 +3,10 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import dagster as dg
-import msgspec
 
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.defs import metadata
@@ -29,6 +28,7 @@ from reeval_pipeline.text import plural, some
 
 Project = dg.ResourceParam[Config]
 Result = dg.MaterializeResult[Any]
+Measured = Callable[[], calibration.Calibration | None]
 NO_LABELS = {"note": "There are no labels. Write labels.yaml, or set calibrate.labels."}
 
 # Ranged runs rest on this one beta parameter, and the Dagster version is pinned.
@@ -99,27 +99,38 @@ def verdicts_at(prompt_version: str) -> dg.AssetsDefinition:
 
 
 @per_corpus(code_version="1", deps=["verdicts"], check_specs=[dg.AssetCheckSpec("gates", asset="calibration_report")])
-def calibration_report(context: dg.AssetExecutionContext, project: Project, store: StoreResource) -> Iterator[Result]:
+def calibration_report(measured: dg.ResourceParam[Measured]) -> Iterator[Result]:
     """Every partition's verdicts against the labels, under the current zones. It makes no model call."""
-    with store.open() as opened:
-        report = stored_calibration(context.instance, project, opened)
+    report = measured()
     problems = "; ".join(report.failures) if report else NO_LABELS["note"]
     check = dg.AssetCheckResult(
         passed=not problems,
         severity=dg.AssetCheckSeverity.ERROR if report else dg.AssetCheckSeverity.WARN,
         description=problems or "The measurement is complete, and no threshold was exceeded.",
-        metadata={"gates": dg.MetadataValue.json(msgspec.to_builtins(report.gates if report else []))},
+        metadata=metadata.of_gates(report.gates if report else []),
     )
     yield dg.MaterializeResult(metadata=metadata.of_calibration(report) if report else NO_LABELS, check_results=[check])
 
 
 @per_corpus(code_version="1", deps=[calibration_report])
-def sweep(context: dg.AssetExecutionContext, project: Project, store: StoreResource) -> Result:
+def sweep(project: Project, measured: dg.ResourceParam[Measured]) -> Result:
     """The stored runs, scored again at every setting of the grid. It makes no model call."""
-    with store.open() as opened:
-        report = stored_calibration(context.instance, project, opened)
+    report = measured()
     rows = report and calibration.sweep(report, project.settings)
     return dg.MaterializeResult(metadata=metadata.of_sweep(rows) if rows else NO_LABELS)
+
+
+@dg.resource(required_resource_keys={"project", "store"})
+def measured(context: dg.InitResourceContext) -> Measured:
+    """The calibration that both reports show. It reads every partition, so a run works it out once."""
+
+    @cache
+    def once() -> calibration.Calibration | None:
+        assert context.instance
+        with context.resources.store.open() as store:
+            return stored_calibration(context.instance, context.resources.project, store)
+
+    return once
 
 
 def stored_calibration(instance: dg.DagsterInstance, config: Config, store: Store) -> calibration.Calibration | None:

@@ -37,7 +37,7 @@ def build_definitions(
         assets=all_assets(config),
         asset_checks=checks.ALL,
         jobs=[find_traces, dg.define_asset_job("grade", selection, description="Grades a range of traces.")],
-        resources=resources_for(config, watcher or Watcher()),
+        resources=resources_for(config, watcher or Watcher()) | {"measured": assets.measured},
         # A process for each step would spend seconds on imports, and the stages are already concurrent inside.
         executor=dg.in_process_executor,
     )

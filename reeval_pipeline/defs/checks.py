@@ -29,21 +29,26 @@ def readable(context: dg.AssetCheckExecutionContext, store: StoreResource) -> dg
         dg.AssetCheckSpec(
             "up_to_date", asset="verdicts", description="Nothing was graded under an older prompt, model or rule."
         ),
-    ]
+    ],
+    can_subset=True,
 )
 def complete(context: dg.AssetCheckExecutionContext, project: Project, store: StoreResource) -> Any:
-    errored, cut_short, old = [], [], {}
+    errored, cut_short, old = [], [], dict[str, set[Cause]]()
     with store.open() as opened:
         scope = Scope(project, opened, context.instance.get_dynamic_partitions(NAME))
         for graded, causes in outdated(scope.shelf(Graded), scope):
             errored += [graded.key] * any(verdict.outcome == "error" for verdict in graded.verdicts)
             cut_short += [graded.key] * any(verdict.over_budget for verdict in graded.verdicts)
             old |= {graded.key: causes} if causes else {}
-    yield _result(errored, "no_errors")
-    yield _result(cut_short, "within_budget")
     counts = {f"older_{cause}": sum(cause in causes for causes in old.values()) for cause in get_args(Cause)}
-    # History is meant to keep its verdicts until someone asks for a backfill.
-    yield _result(list(old), "up_to_date", dg.AssetCheckSeverity.WARN, counts)
+    results = [
+        _result(errored, "no_errors"),
+        _result(cut_short, "within_budget"),
+        # History is meant to keep its verdicts until someone asks for a backfill.
+        _result(list(old), "up_to_date", dg.AssetCheckSeverity.WARN, counts),
+    ]
+    selected = {key.name for key in context.selected_asset_check_keys}
+    yield from (result for result in results if result.check_name in selected)
 
 
 ALL = [readable, complete]

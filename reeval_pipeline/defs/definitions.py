@@ -1,5 +1,7 @@
 """What Dagster loads. The config is the one that REEVAL_PIPELINE_CONFIG names, else the nearest."""
 
+import gc
+
 import dagster as dg
 
 from reeval_pipeline.config.load import find_config, load_config
@@ -8,6 +10,9 @@ from reeval_pipeline.defs.nightly import automation
 from reeval_pipeline.defs.resources import plainly
 from reeval_pipeline.graders.registry import Graders
 from reeval_pipeline.stages.planning import config_plans
+
+# A run decodes millions of objects that hold no cycles, and the default spends seconds looking for some.
+gc.set_threshold(100_000)
 
 with plainly():
     config = load_config(find_config())

@@ -54,9 +54,8 @@ def run_assets(
     tags: Mapping[str, str] = {},
 ) -> None:
     """One run for all the keys, which are funded in their order. Without keys it has the reports and checks alone."""
-    selection = dg.AssetSelection.assets(*(name for name in names if keys or name not in PER_TRACE))
-    if not keys:
-        selection |= dg.AssetSelection.checks(*checks.ALL)
+    assets = dg.AssetSelection.assets(*(name for name in names if keys or name not in PER_TRACE))
+    selection = assets if keys else assets | dg.AssetSelection.checks(*checks.ALL)
     job = build_definitions(config, watcher, selection).resolve_job_def("grade")
     with ExitStack() as stack:
         if keys and set(names) & set(PER_TRACE):

@@ -13,7 +13,7 @@ from reeval_pipeline.reports.batch import Tally
 from reeval_pipeline.reports.blocks import Block, Lines, Table, markdown
 from reeval_pipeline.reports.calibration import calibration_blocks, sweep_blocks
 from reeval_pipeline.reports.run import TAGS, reasons, votes
-from reeval_pipeline.stages.calibration import Calibration, SweepRow
+from reeval_pipeline.stages.calibration import Calibration, Gate, SweepRow
 from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.text import some
 
@@ -96,6 +96,12 @@ def of_calibration(calibration: Calibration) -> Metadata:
     report = _markdown(*calibration_blocks(calibration), *failures)
     trust = {"accuracy": calibration.accuracy, "evals": calibration.evals, "certificate": calibration.certificate}
     return _present(report=report, **msgspec.to_builtins(calibration.counts), trust=msgspec.to_builtins(trust))
+
+
+def of_gates(gates: Sequence[Gate]) -> Metadata:
+    rows = [[gate.name, str(gate.actual), str(gate.limit), "exceeded" if gate.exceeded else "held"] for gate in gates]
+    table = rows and _markdown(Table(["gate", "count", "limit", "result"], rows))
+    return _present(gates=table, **{gate.name: gate.actual for gate in gates})
 
 
 def of_sweep(rows: Sequence[SweepRow]) -> Metadata:

@@ -61,12 +61,13 @@ def _outcomes(graded: Iterable[Graded]) -> dict[str, Counter[str]]:
 
 
 def _falls(before: Mapping[str, Counter[str]], now: Mapping[str, Counter[str]]) -> list[str]:
+    import numpy as np
     from scipy.stats import fisher_exact
 
     lines, titles = [], sorted(before.keys() & now.keys())
     for title in titles:
         table = [[counts["pass"], counts["fail"]] for counts in (now[title], before[title])]
-        if fisher_exact(table, alternative="less").pvalue < _FALSE_ALARMS / len(titles):
+        if fisher_exact(np.array(table), alternative="less").pvalue < _FALSE_ALARMS / len(titles):
             new, old = (f"{passes:,} of {passes + fails:,}" for passes, fails in table)
             lines.append(f"{title} passed on {new} new traces, against {old} before")
     return lines

@@ -1,48 +1,40 @@
-import os
 import shutil
-import signal
-import socket
-import subprocess
-import time
 
-import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.daemon import serving, until
+from tests.support.servers import voting
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-
-
-@pytest.fixture
-def ui(project):
-    """The real webserver and daemon, over one materialised trace."""
-    project.configure()
-    project.trace()
-    key = project.json("materialize")["traces"][0]["partition"]
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    server = project.spawn("ui", "--port", port, stdout=subprocess.DEVNULL, stderr=None, start_new_session=True)
-    try:
-        for _ in range(600):
-            try:
-                httpx.get(f"http://127.0.0.1:{port}/server_info", timeout=30)
-                break
-            except httpx.TransportError:
-                assert server.poll() is None
-                time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}", key
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
+PATIENCE_MS = 120_000
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
-def test_the_graph_and_a_partition_show_in_the_browser(ui):
-    origin, key = ui
-    with sync_playwright() as playwright:
+def test_clicking_through_a_partition_the_checks_the_graph_and_a_backfill(project, scripted):
+    project.configure(server=(server := scripted(voting(reasoning="Step 2 ran pytest."))))
+    project.trace("a"), project.trace("b")
+    key = project.json("materialize")["traces"][0]["partition"]
+    project.configure(server=server, judge={"prompt_version": 2})
+    with serving(project) as ui, sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(viewport={"width": 1600, "height": 900})
-        page.route(lambda url: not url.startswith(origin), lambda route: route.abort())
-        page.goto(f"{origin}/assets/verdicts?view=partitions&partition={key}")
-        expect(page.get_by_text("fake, prompt 1+").first).to_be_visible(timeout=90_000)
-        page.goto(f"{origin}/assets/verdicts?view=lineage")
-        for neighbour in ("judge_inputs", "calibration_report"):
-            expect(page.get_by_text(neighbour, exact=True).first).to_be_visible(timeout=90_000)
+        page.route(lambda url: not url.startswith(ui.origin), lambda route: route.abort())
+        page.set_default_timeout(PATIENCE_MS)
+
+        def shows(*texts):
+            for text in texts:
+                expect(page.get_by_text(text).first).to_be_visible(timeout=PATIENCE_MS)
+
+        page.goto(f"{ui.origin}/assets/verdicts?view=partitions")
+        page.get_by_text(key).first.click()
+        shows("Step 2 ran pytest.", "Unsynced")
+        page.get_by_role("tab", name="Checks").click()
+        page.get_by_text("up_to_date").first.click()
+        shows("older_prompt")
+
+        page.goto(f"{ui.origin}/locations/reeval_pipeline.defs.definitions/jobs/grade")
+        shows("judge_inputs", "calibration_report")
+        page.get_by_role("button", name="Materialize all").click()
+        page.get_by_role("button", name="All", exact=True).click()
+        page.get_by_role("button", name="Launch backfill").click()
+        assert (until(ui.ended), len(server.requests)) == ("COMPLETED_SUCCESS", 12)

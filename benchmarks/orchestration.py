@@ -1,0 +1,57 @@
+"""What Dagster adds to each trace, and how long a night with 50 new traces takes.
+
+python -m benchmarks.orchestration FOLDER --traces 10000
+
+The judge is the fake one, so no figure holds model time. Each trace has five judged evals, and a tenth have a label.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from benchmarks.timing import make_corpus, timed
+
+NEW = 50
+COMMAND = [sys.executable, "-m", "reeval_pipeline"]
+CONFIG = "traces: [traces, new/traces]\nproject: project\njudge: {model: fake, max_turns: 1000000}\n"
+
+
+def fill(folder: Path, traces: int) -> None:
+    make_corpus(folder, traces, seed=1, kilobytes=20)
+    (folder / "new" / "traces").mkdir(parents=True)
+    (folder / "reeval-pipeline.yaml").write_text(CONFIG)
+    print(f"the first grading {timed([*COMMAND, 'calibrate', '--sweep'], folder)}")
+
+
+def overhead(folder: Path, traces: int) -> None:
+    """The same stages and reports from the cache, without Dagster and then into an empty Dagster home."""
+    plain = timed([*COMMAND, "calibrate", "--sweep"], folder)
+    dagster = timed([*COMMAND, "materialize", "--report-only"], folder)
+    wall, cpu = (1000 * (dagster[at] - plain[at]) / traces for at in (0, 1))
+    print(f"calibrate --sweep {plain}\nmaterialize       {dagster}")
+    print(f"Dagster adds {wall:.1f} ms wall and {cpu:.1f} ms CPU a trace at {traces:,} traces, start-up included")
+
+
+def nights(folder: Path) -> None:
+    """The whole process of the job that the schedule starts, on the store that `overhead` left."""
+    job = [sys.executable, "-m", "dagster", "job", "execute", "-m", "reeval_pipeline.defs.definitions", "-j", "nightly"]
+    job += ["--config-json", '{"loggers": {"console": {"config": {"log_level": "ERROR"}}}}']
+    home = str(folder / ".reeval-pipeline" / "dagster")
+    make_corpus(folder / "new", NEW, seed=2, kilobytes=20)
+    print(f"a night with {NEW} new traces {timed(job, folder, DAGSTER_HOME=home)}")
+    print(f"a night with nothing new   {timed(job, folder, DAGSTER_HOME=home)}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="A new folder to work in.")
+    parser.add_argument("--traces", type=int, default=1000)
+    parser.add_argument("--only", choices=["fill", "overhead", "nights"], help="One step; each needs those before it.")
+    given = parser.parse_args()
+    folder = given.folder.resolve()
+    if given.only in (None, "fill"):
+        fill(folder, given.traces)
+    if given.only in (None, "overhead"):
+        overhead(folder, given.traces)
+    if given.only in (None, "nights"):
+        nights(folder)
