@@ -38,7 +38,7 @@ class Night(dg.Config):
 def grade_new_traces(
     context: dg.OpExecutionContext, config: Night, project: Project, store: StoreResource, budget: BudgetResource
 ) -> None:
-    with plainly(), store.open() as opened, locked(_lock(opened)):
+    with plainly(dg.Failure), store.open() as opened, locked(_lock(opened)):
         known = _failed_gates(context.instance) if config.on_arrival else []
         try:
             work = _grade(context, config, project.with_flags({"judge.max_turns": budget.max_turns}), opened, budget)

@@ -1,6 +1,6 @@
 """What the assets are given: the store, the way to the models, and the turn budget."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -64,12 +64,12 @@ def budget_name(run: dg.DagsterRun) -> str:
 
 
 @contextmanager
-def plainly() -> Iterator[None]:
-    """Dagster shows a `Failure` as it is, and wraps any other error in one of its own."""
+def plainly(kind: Callable[[str], Exception] = dg.DagsterInvalidDefinitionError) -> Iterator[None]:
+    """Dagster shows its own kinds of error as they are, and buries any other under a wrapper's stack."""
     try:
         yield
     except UsageError as error:
-        raise dg.Failure(str(error), allow_retries=False) from None
+        raise kind(str(error)) from None
 
 
 class Watcher:

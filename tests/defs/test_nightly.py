@@ -126,9 +126,8 @@ def test_a_tick_rereads_the_config(project, deployment):
     project.configure()
     assert "no longer set" in schedule.evaluate_tick(dg.build_schedule_context()).skip_message
     project.configure(judge={"max_trns": 1})
-    with pytest.raises(dg.DagsterUserCodeExecutionError) as raised:
+    with pytest.raises(dg.DagsterError, match=r"^reeval-pipeline.yaml:9: unknown key judge.max_trns; did you mean"):
         schedule.evaluate_tick(dg.build_schedule_context())
-    assert str(raised.value.__cause__).endswith('yaml:9: unknown key judge.max_trns; did you mean "max_turns"?')
 
 
 @pytest.mark.parametrize(

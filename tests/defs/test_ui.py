@@ -31,9 +31,10 @@ def test_clicking_through_a_partition_the_checks_the_graph_and_a_backfill(projec
         page.get_by_role("tab", name="Checks").click()
         page.get_by_text("up_to_date").first.click()
         shows("older_prompt")
+        page.get_by_role("tab", name="Lineage").click()
+        shows("judge_inputs", "calibration_report")
 
         page.goto(f"{ui.origin}/locations/reeval_pipeline.defs.definitions/jobs/grade")
-        shows("judge_inputs", "calibration_report")
         page.get_by_role("button", name="Materialize all").click()
         page.get_by_role("button", name="All", exact=True).click()
         page.get_by_role("button", name="Launch backfill").click()
