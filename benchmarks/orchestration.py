@@ -35,7 +35,6 @@ def overhead(folder: Path, traces: int) -> None:
 def nights(folder: Path) -> None:
     """The whole process of the job that the schedule starts, on the store that `overhead` left."""
     job = [sys.executable, "-m", "dagster", "job", "execute", "-m", "reeval_pipeline.defs.definitions", "-j", "nightly"]
-    job += ["--config-json", '{"loggers": {"console": {"config": {"log_level": "ERROR"}}}}']
     home = str(folder / ".reeval-pipeline" / "dagster")
     make_corpus(folder / "new", NEW, seed=2, kilobytes=20)
     print(f"a night with {NEW} new traces {timed(job, folder, DAGSTER_HOME=home)}")
