@@ -36,6 +36,7 @@ def median(timings: Sequence[Timing]) -> Timing:
     return Timing(*map(statistics.median, zip(*timings, strict=True)))
 
 
-def make_corpus(folder: Path, traces: int, seed: int) -> None:
+def make_corpus(folder: Path, traces: int, seed: int, kilobytes: int = 200) -> None:
     script = Path(__file__).with_name("make_corpus.py")
-    subprocess.run([sys.executable, script, folder, f"--traces={traces}", f"--seed={seed}"], check=True)
+    options = [f"--traces={traces}", f"--seed={seed}", f"--kb={kilobytes}"]
+    subprocess.run([sys.executable, script, folder, *options], check=True)

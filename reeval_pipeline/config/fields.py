@@ -1,6 +1,7 @@
 """Field types that several of the users' files share."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -35,6 +36,13 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _is_a_name(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", value):
+        raise ValueError("should be the name of an environment variable, not the key itself")
+    return value
+
+
+VariableName = Annotated[Text, AfterValidator(_is_a_name)]
 FilePath = Annotated[Path, BeforeValidator(_from_file)]
 OneOrMore = Annotated[tuple[Item, ...], BeforeValidator(_listed)]
 Share = Annotated[float, Field(ge=0, le=1)]

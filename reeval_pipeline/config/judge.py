@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from reeval_pipeline.config.document import Closed, Text
-from reeval_pipeline.config.fields import FilePath, OneOrMore, Pattern, Share
+from reeval_pipeline.config.fields import FilePath, OneOrMore, Pattern, Share, VariableName
 from reeval_pipeline.config.models import model_name
 
 Runs = Annotated[int, Field(ge=1, le=50)]
@@ -103,13 +103,6 @@ class JudgeSettings(Closed):
 
 class EndpointSettings(Closed):
     base_url: Annotated[Text, AfterValidator(_url)] | None = None
-    api_key_env: Text | None = None
+    api_key_env: VariableName | None = None
     command: Text | None = None
     timeout_seconds: Annotated[float, Field(gt=0)] = 600
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _is_a_name(cls, value: str) -> str:
-        if not re.fullmatch(r"[A-Za-z_]\w*", value):
-            raise ValueError("should be the name of an environment variable, not the key itself")
-        return value

@@ -10,6 +10,7 @@ from pydantic import (
 from reeval_pipeline.config.document import Closed, Text
 from reeval_pipeline.config.fields import FilePath, OneOrMore, Share
 from reeval_pipeline.config.judge import Endpoint, EndpointSettings, Gateway, JudgeSettings, Runs
+from reeval_pipeline.config.schedule import ScheduleSettings
 
 
 class Grid(Closed):
@@ -51,6 +52,7 @@ class Settings(Closed):
     gateway: Annotated[OneOrMore[Gateway], Field(min_length=1)] = ("direct",)
     providers: dict[Endpoint, EndpointSettings] = {}
     calibrate: CalibrateSettings = Field(default_factory=CalibrateSettings)
+    schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     provider: Literal[Endpoint, "local", "fake"] | None = None
     """Completes a model's name that has no prefix."""
     repositories: OneOrMore[Text] = ()

@@ -89,9 +89,10 @@ class Reading:
             runs = [each.runs[0] for each in readings if each.runs]
             self.turns[ask] += len(ask.paid)
             ask.have, ask.paid, ask.over_budget = {}, set(), False
-            if error := next((run.error for run in runs if run.error), None):
-                failed = Run(error=f"the state is too long for one call, and a part of it failed: {error}")
-                ask.have = dict.fromkeys(range(ask.wanted), failed)
+            if failed := [run for run in runs if run.error]:
+                error = f"the state is too long for one call, and a part of it failed: {failed[0].error}"
+                permanent = any(run.permanent for run in failed)
+                ask.have = dict.fromkeys(range(ask.wanted), Run(error=error, permanent=permanent))
             elif len(runs) < len(readings):
                 ask.over_budget = True
             else:

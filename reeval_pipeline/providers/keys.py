@@ -70,7 +70,8 @@ class Key:
 
 def redactor_for(config: Config) -> Redactor:
     """One that also knows the providers' keys, which an agent may have printed."""
-    named = filter(None, (endpoint.api_key_env for endpoint in config.settings.providers.values()))
+    keys = (endpoint.api_key_env for endpoint in config.settings.providers.values())
+    named = filter(None, (*keys, config.settings.schedule.webhook_env))
     return Redactor(config.settings.judge.redact, Variables(config.base).secrets(named))
 
 

@@ -77,6 +77,8 @@ class Graded(Row):
     survey: Survey = field(default_factory=Survey)
     judge: str | None = None
     """The run's judge model, or None if judged evals were left out."""
+    plans: tuple[str, ...] = ()
+    """The attempt's, which say what rules it was graded under."""
 
 
 class HistoryEntry(Row):

@@ -77,7 +77,7 @@ class _Grading:
         attempt, trace, scope = inputs.attempt, inputs.attempt.trace, self.scope
         given = {} if scope.settings.deterministic_only else {(each.plan, each.eval): each for each in inputs.inputs}
         pending, windows = (
-            _Pending(inputs, Graded(trace.key, trace, survey=attempt.survey, judge=self.name)),
+            _Pending(inputs, Graded(trace.key, trace, survey=attempt.survey, judge=self.name, plans=attempt.plans)),
             scope.windows(attempt),
         )
         found: list[Verdict] = []

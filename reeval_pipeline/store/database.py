@@ -1,6 +1,7 @@
 """`store.duckdb`: the journals, folded into tables."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
@@ -29,7 +30,8 @@ IN_LIST = "IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"
 
 class Database:
     def __init__(self, home: Path) -> None:
-        self.path = home / "store.duckdb"
+        # A DuckDB file cannot be shared between machines, so each worker of a cluster names its own.
+        self.path = Path(os.environ.get("REEVAL_PIPELINE_DATABASE") or home / "store.duckdb").expanduser()
         self.journals = {table: Journal(home / "journal" / f"{table.name}.jsonl") for table in TABLES}
         self.folded: dict[str, int] = {}
         """How far into each journal the last connection had read."""
@@ -63,7 +65,7 @@ class Database:
                 # Someone's DuckDB shell has the file. It catches up once they let go.
                 self._in_memory = self._in_memory or duckdb.connect(config=_OPTIONS)
                 return self._in_memory.cursor()
-            for damaged in (self.path, self.path.with_suffix(".duckdb.wal")):
+            for damaged in (self.path, Path(f"{self.path}.wal")):
                 damaged.unlink(missing_ok=True)
             return self._open_file()
 
@@ -71,6 +73,7 @@ class Database:
         import duckdb
 
         is_new = not self.path.exists()
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         connection = duckdb.connect(self.path, config=_OPTIONS)
         if is_new:
             self.path.chmod(0o600)

@@ -22,3 +22,12 @@ def locked(path: str) -> Iterator[None]:
                 return
         finally:
             os.close(handle)
+
+
+def is_held(path: str) -> bool:
+    try:
+        with open(path) as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (FileNotFoundError, BlockingIOError) as error:
+        return isinstance(error, BlockingIOError)
+    return False

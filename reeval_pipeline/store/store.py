@@ -18,7 +18,7 @@ from reeval_pipeline.store.shelf import Kind, Shelf
 from reeval_pipeline.traces.files import split_run
 
 FORMAT = 1
-_FOLDERS = ("journal", "blobs", "locks", "dagster")
+_FOLDERS = ("journal", "blobs", "locks", "ledgers", "dagster")
 _OWN_FILES = (*_FOLDERS, "format", "store.duckdb", "store.duckdb.wal", ".gitignore")
 
 
