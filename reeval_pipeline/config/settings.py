@@ -11,6 +11,7 @@ from reeval_pipeline.config.document import Closed, Text
 from reeval_pipeline.config.fields import FilePath, OneOrMore, Share
 from reeval_pipeline.config.judge import Endpoint, EndpointSettings, Gateway, JudgeSettings, Runs
 from reeval_pipeline.config.live import LiveSettings
+from reeval_pipeline.config.schedule import ScheduleSettings
 
 
 class Grid(Closed):
@@ -54,6 +55,7 @@ class Settings(Closed):
     providers: dict[Endpoint, EndpointSettings] = {}
     calibrate: CalibrateSettings = Field(default_factory=CalibrateSettings)
     live: LiveSettings = Field(default_factory=LiveSettings)
+    schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     provider: Literal[Endpoint, "local", "fake"] | None = None
     """Completes a model's name that has no prefix."""
     repositories: OneOrMore[Text] = ()

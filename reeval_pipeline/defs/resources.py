@@ -1,6 +1,6 @@
 """What the assets are given: the store, the way to the models, and the turn budget."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,14 @@ import dagster as dg
 from pydantic import Field
 
 from reeval_pipeline.config.load import Config
-from reeval_pipeline.judging.budget import Budget
+from reeval_pipeline.errors import UsageError
+from reeval_pipeline.judging.budget import SharedBudget
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import Spend
+from reeval_pipeline.store.ledger import Ledger
 from reeval_pipeline.store.store import Store
+
+BUDGET_TAG = "reeval-pipeline/budget"
 
 
 class StoreResource(dg.ConfigurableResource[Any]):
@@ -46,12 +50,26 @@ class ProvidersResource(dg.ConfigurableResource[Any]):
 
 
 class BudgetResource(dg.ConfigurableResource[Any]):
-    """The turn budget of one run."""
+    """The turn budget of one run, or of all the runs of a backfill."""
 
     max_turns: int = Field(description="The most uncached runs of the judge to pay for.")
 
-    def open(self) -> Budget:
-        return Budget(self.max_turns)
+    def open(self, store: Store, run: dg.DagsterRun) -> SharedBudget:
+        return SharedBudget(self.max_turns, Ledger(store.home, f"turns of {budget_name(run)}"))
+
+
+def budget_name(run: dg.DagsterRun) -> str:
+    """Runs with the same name share one budget. A retry shares that of the run which it repeats."""
+    return run.tags.get(BUDGET_TAG) or run.tags.get("dagster/backfill") or run.root_run_id or run.run_id
+
+
+@contextmanager
+def plainly(kind: Callable[[str], Exception] = dg.DagsterInvalidDefinitionError) -> Iterator[None]:
+    """Dagster shows its own kinds of error as they are, and buries any other under a wrapper's stack."""
+    try:
+        yield
+    except UsageError as error:
+        raise kind(str(error)) from None
 
 
 class Watcher:

@@ -42,7 +42,8 @@ IN_LIST = "IN (SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"
 
 class Database:
     def __init__(self, home: Path) -> None:
-        self.path = home / "store.duckdb"
+        # A DuckDB file cannot be shared between machines, so each worker of a cluster names its own.
+        self.path = Path(os.environ.get("REEVAL_PIPELINE_DATABASE") or home / "store.duckdb").expanduser()
         self.journals = {table: Journal(home / "journal" / f"{table.name}.jsonl") for table in TABLES}
         self.folded: dict[str, int] = {}
         """How far into each journal the last connection had read."""
@@ -126,6 +127,7 @@ class Database:
         import duckdb
 
         is_new = not self.path.exists()
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         connection = duckdb.connect(self.path, config=_OPTIONS)
         if is_new:
             self.path.chmod(0o600)

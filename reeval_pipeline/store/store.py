@@ -18,7 +18,7 @@ from reeval_pipeline.store.database import Database
 from reeval_pipeline.store.shelf import Kind, Shelf
 
 FORMAT = 1
-_FOLDERS = ("journal", "blobs", "outcomes", "locks", "dagster", "live")
+_FOLDERS = ("journal", "blobs", "outcomes", "locks", "ledgers", "dagster", "live")
 _OWN_FILES = (*_FOLDERS, "format", "runs.jsonl", "store.duckdb", "store.duckdb.wal", ".gitignore")
 
 
