@@ -1,6 +1,6 @@
 """One question about one state, put to the judges that vote on it: one model, or a panel."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, takewhile, zip_longest
 from typing import cast
@@ -43,6 +43,9 @@ class Ensemble:
 
     @property
     def key(self) -> JudgeKey:
-        first = self.asks[0].judge.key
-        models = PANEL_JOINER.join([key.model for key in self.panel])
-        return JudgeKey("panel", models, first.prompt_version, first.temperature) if models else first
+        return joint_key([ask.judge.key for ask in self.asks])
+
+
+def joint_key(judges: Sequence[JudgeKey]) -> JudgeKey:
+    first, models = judges[0], PANEL_JOINER.join([each.model for each in judges])
+    return JudgeKey("panel", models, first.prompt_version, first.temperature) if len(judges) > 1 else first

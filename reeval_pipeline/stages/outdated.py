@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from reeval_pipeline.errors import EvalError, TraceError, UsageError
 from reeval_pipeline.judging.budget import Budget
+from reeval_pipeline.judging.ensemble import joint_key
 from reeval_pipeline.judging.pool import JudgePool
 from reeval_pipeline.records.evals import ArtifactType
 from reeval_pipeline.records.rows import Attempt, Graded
 from reeval_pipeline.records.runs import JudgeKey
-from reeval_pipeline.stages.asking import judge_for
+from reeval_pipeline.stages.asking import judges_for
 from reeval_pipeline.stages.planning import Planner
 from reeval_pipeline.stages.scope import Scope
 
@@ -42,7 +43,7 @@ def outdated(rows: Iterable[Graded], scope: Scope) -> Iterator[tuple[Graded, set
         keys = set()
         for check in (check for blob in plans for check in scope.checks(blob) if check.declared.grader == "ai"):
             with suppress(EvalError, UsageError):
-                keys.add(judge_for(check, scope.config, pool).key)
+                keys.add(joint_key([judge.key for judge in judges_for(check, scope.config, pool)]))
         return keys
 
     with JudgePool(scope.config, scope.store, Budget(0)) as pool:
