@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import re2
@@ -55,6 +55,9 @@ _ORDINARY = re.compile(
 SECRET_VARIABLE = re.compile(r"(?i)(?:key|token|secret|password)$")
 # Masking a shorter value would damage ordinary words.
 _SHORTEST_KNOWN = 12
+# Paths, commands and short replies recur, within a trace and between traces.
+_REPEATS_UP_TO = 200
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _MASK = b"[redacted:"
 
 
@@ -75,9 +78,13 @@ class Redactor:
         values = {*known, *(value for name, value in os.environ.items() if SECRET_VARIABLE.search(name))}
         self._known = sorted(value for value in values if len(value) >= _SHORTEST_KNOWN and value[0] not in "/~")[::-1]
         self._own = [Pattern(pattern) for pattern in patterns]
+        self._remembered = lru_cache(4096)(self._masked)
         self.identity = hashlib.sha256(repr((_RULES, _ORDINARY.pattern, patterns, self._known)).encode()).hexdigest()
 
     def __call__(self, text: str) -> str:
+        return self._remembered(text) if len(text) <= _REPEATS_UP_TO else self._masked(text)
+
+    def _masked(self, text: str) -> str:
         for value in self._known:
             text = text.replace(value, "[redacted:known-secret]")
         matching, rules = _compiled()
@@ -93,7 +100,7 @@ class Redactor:
 
     def json(self, value: object) -> str:
         """Each string as it is, since an escape could hide where a secret starts. Then the whole, for its names."""
-        return self(json.dumps(self.within(value), ensure_ascii=False, separators=(",", ":")))
+        return self(_compact(self.within(value)))
 
     def within(self, value: object) -> Any:
         """The value, with each string in it redacted."""

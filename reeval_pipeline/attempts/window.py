@@ -1,7 +1,7 @@
 """The part of a trace that an eval looks at."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,8 @@ class Numbered(NamedTuple):
 
 
 def _numbered(trace: Trace) -> list[Numbered]:
-    return list(map(Numbered._make, enumerate(trace.steps, 1)))
+    # Numbered._make, without a Python call for each step.
+    return list(map(partial(tuple.__new__, Numbered), enumerate(trace.steps, 1)))
 
 
 def invoked_name(step: Step) -> str | None:
@@ -56,15 +57,15 @@ class Window:
     def tool_calls(self) -> list[ToolCall]:
         return [step for _, step in self.steps if type(step) is ToolCall]
 
-    @cached_property
+    @property
     def session(self) -> "Window":
         """The whole trace."""
-        is_whole = len(self.steps) == len(self.trace.steps) and self.threads == {None}
-        return (
-            self
-            if is_whole
-            else replace(self, steps=_numbered(self.trace), threads=frozenset({None}), counts_subagents=False)
-        )
+        # A window that cached itself would keep its trace in memory until the next collection of cycles.
+        return self if len(self.steps) == len(self.trace.steps) and self.threads == {None} else self._whole
+
+    @cached_property
+    def _whole(self) -> "Window":
+        return replace(self, steps=_numbered(self.trace), threads=frozenset({None}), counts_subagents=False)
 
     @cached_property
     def calls_by_tool(self) -> dict[str, list[tuple[int, ToolCall]]]:

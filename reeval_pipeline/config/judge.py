@@ -62,7 +62,7 @@ class StateOptions(Closed):
     @field_validator("diff", "contents", check_fields=False)
     @classmethod
     def _are_patterns(cls, value: bool | tuple[str, ...]) -> bool | tuple[str, ...]:
-        if isinstance(value, tuple):
+        if isinstance(value, tuple) and value:
             file_filter(value)
         return value
 

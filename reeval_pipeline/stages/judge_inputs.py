@@ -91,7 +91,9 @@ def _state(check: Check, window: Window, scope: Scope) -> State:
     if check.artifact.type == "live-eval" and (live := window.trace.live):
         return recorded_state(next(each for each in live.calls if each.id == declared.id), live.captures, scope.redact)
     if declared.target == "transcript":
-        options = AttemptState.model_validate(judge.state.model_dump() | declared.state)
+        options = (
+            AttemptState.model_validate(judge.state.model_dump() | declared.state) if declared.state else judge.state
+        )
         state = build_state(window, options, scope.redact, judge.tool_output_chars)
         if not state.parts:
             raise Skip("its state options select nothing that this trace holds")

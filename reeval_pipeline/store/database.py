@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from reeval_pipeline.store.files import replace_file
 from reeval_pipeline.store.journal import Journal, Line
 from reeval_pipeline.store.lock import locked
-from reeval_pipeline.store.tables import TABLES, Table
+from reeval_pipeline.store.tables import FOLDED, ROW_TABLES, VERDICT_CACHE, Table
 from reeval_pipeline.store.views import VIEWS
 
 if TYPE_CHECKING:
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-_LINES_PER_FOLD = 2000
+_LINES_PER_FOLD = 250
 _SCHEMA = ";".join(
     [
         "CREATE TABLE folded (journal VARCHAR, bytes BIGINT)",
-        *(table.definition for table in TABLES),
+        *(table.definition for table in FOLDED),
         *(f"CREATE VIEW {name} AS {query}" for name, query in VIEWS.items()),
     ]
 )
@@ -44,9 +44,11 @@ class Database:
     def __init__(self, home: Path) -> None:
         # A DuckDB file cannot be shared between machines, so each worker of a cluster names its own.
         self.path = Path(os.environ.get("REEVAL_PIPELINE_DATABASE") or home / "store.duckdb").expanduser()
-        self.journals = {table: Journal(home / "journal" / f"{table.name}.jsonl") for table in TABLES}
+        tables = (VERDICT_CACHE, *ROW_TABLES.values())
+        self.journals = {table: Journal(home / "journal" / f"{table.name}.jsonl") for table in tables}
         self.folded: dict[str, int] = {}
         """How far into each journal the last connection had read."""
+        self._log = Path(f"{self.path}.wal")
         self._lock = str(home / "locks" / "store.duckdb")
         self._generation = home / "journal" / "generation"
         self._in_memory: Connection | None = None
@@ -67,8 +69,17 @@ class Database:
         The lock is held from before the file is opened until it is closed: DuckDB 2.0 reads the header before
         it takes its own lock, and so loses a commit that lands in between.
         """
-        with locked(self._lock), closing(self._up_to_date()) as connection:
-            yield connection
+        with locked(self._lock):
+            with closing(self._up_to_date()) as connection:
+                yield connection
+            # Closing removes the log unless the disk filled up, and then the journals need the room more.
+            if not self._in_memory and self._log.exists():
+                self._discard()
+
+    def catch_up(self) -> None:
+        if self._behind(self.folded):
+            with self.connect():
+                pass
 
     def forget_offsets(self) -> None:
         """Comes before a journal is rewritten. Every DuckDB file that was folded from the old one is then rebuilt."""
@@ -120,7 +131,7 @@ class Database:
         return self._fold(self._in_memory.cursor())
 
     def _discard(self) -> None:
-        for file in (Path(f"{self.path}.wal"), self.path):
+        for file in (self._log, self.path):
             file.unlink(missing_ok=True)
 
     def _open_file(self) -> "Connection":
@@ -137,7 +148,7 @@ class Database:
         with ExitStack() as on_error:
             on_error.callback(connection.close)
             folded = self._offsets(connection)
-            if behind := [table for table in TABLES if self.journals[table].size != folded.get(table.name, 0)]:
+            if behind := self._behind(folded):
                 # The offsets commit with the rows, so a lost commit is simply folded again.
                 connection.execute("BEGIN")
                 for table in behind:
@@ -152,6 +163,9 @@ class Database:
             self.folded = folded
             on_error.pop_all()
         return connection
+
+    def _behind(self, folded: dict[str, int]) -> list[Table]:
+        return [table for table in FOLDED if self.journals[table].size != folded.get(table.name, 0)]
 
     def _offsets(self, connection: "Connection") -> dict[str, int]:
         """One more row names the schema and the generation of the journals that the offsets hold for."""

@@ -10,6 +10,8 @@ import msgspec
 
 Entry = TypeVar("Entry")
 
+_BUFFER_BYTES = 1 << 16
+
 
 class Line(NamedTuple):
     start: int
@@ -40,11 +42,15 @@ class Journal:
             if durable:
                 os.fsync(file.fileno())
 
+    def read(self, start: int, size: int) -> bytes:
+        with open(self.path, "rb", buffering=0) as file:
+            return os.pread(file.fileno(), size, start)
+
     def lines(self, start: int) -> Iterator[Line]:
         """The whole lines from an offset on. One that is still being written is left for next time."""
         if self.size <= start:
             return
-        with self.path.open("rb") as file:
+        with open(self.path, "rb", buffering=_BUFFER_BYTES) as file:
             file.seek(start)
             for data in file:
                 if not data.endswith(b"\n"):
@@ -55,5 +61,6 @@ class Journal:
     def entries(self, decoder: "msgspec.json.Decoder[Entry]") -> Iterator[tuple[Line, Entry]]:
         """What does not decode is a blank separator, or a line that a crash tore."""
         for line in self.lines(0):
-            with suppress(ValueError):
-                yield line, decoder.decode(line.data)
+            if line.data != b"\n":
+                with suppress(ValueError):
+                    yield line, decoder.decode(line.data)

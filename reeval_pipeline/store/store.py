@@ -16,6 +16,7 @@ from reeval_pipeline.store.cache import VerdictCache
 from reeval_pipeline.store.catalog import Catalog
 from reeval_pipeline.store.database import Database
 from reeval_pipeline.store.shelf import Kind, Shelf
+from reeval_pipeline.store.tables import ROW_TABLES
 
 FORMAT = 1
 _FOLDERS = ("journal", "blobs", "outcomes", "locks", "ledgers", "dagster", "live")
@@ -41,7 +42,7 @@ class Store:
 
     def shelf(self, kind: type[Kind], keys: Sequence[str] | None = None) -> Shelf[Kind]:
         """A stage's rows for some traces, or for all."""
-        return Shelf(self.database, kind, keys)
+        return Shelf(self.database.journals[ROW_TABLES[kind]], kind, keys)
 
     def cache(self, judge: JudgeKey) -> VerdictCache:
         return VerdictCache(self.database, self.home / "locks", judge)
@@ -75,11 +76,9 @@ class Store:
 
     def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
         """Leaves `store.duckdb` up to date, for those who query it themselves."""
-        journals, folded = self.database.journals, self.database.folded
         try:
-            if not error and any(log.size != folded.get(table.name, 0) for table, log in journals.items()):
-                with self.database.connect():
-                    pass
+            if not error:
+                self.database.catch_up()
         finally:
             self._close()
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

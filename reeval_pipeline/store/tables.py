@@ -78,8 +78,7 @@ _ROW_NAMES: dict[type[Row], str] = {
     HistoryEntry: "history",
 }
 _ROW_COLUMNS = {"key": "VARCHAR", "digest": "VARCHAR", "updated_at": "TIMESTAMP", "body": "JSON"}
-ROW_TABLES = {
-    kind: Table(name, msgspec.json.Decoder(RowEntry), _ROW_COLUMNS, latest_by="key")
-    for kind, name in _ROW_NAMES.items()
-}
-TABLES = [VERDICT_CACHE, *ROW_TABLES.values()]
+ROW_ENTRY = msgspec.json.Decoder(RowEntry)
+ROW_TABLES = {kind: Table(name, ROW_ENTRY, _ROW_COLUMNS, latest_by="key") for kind, name in _ROW_NAMES.items()}
+FOLDED = [VERDICT_CACHE, ROW_TABLES[StoredTrace], ROW_TABLES[Graded]]
+"""Those that DuckDB has: the cache, and what the views show."""

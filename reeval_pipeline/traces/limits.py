@@ -4,6 +4,7 @@ import io
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +20,7 @@ MAX_RECORD_BYTES = 128_000_000
 MAX_LINES = 1_000_000
 MAX_DEPTH = 200
 TOO_DEEP = f"is nested beyond the limit of {MAX_DEPTH} levels"
+_NESTING = {dict, list}
 _BUFFER_BYTES = 1 << 16
 # Nearly every compressed log unpacks to less, and so is unpacked only once.
 _UNMEASURED_BYTES = 32_000_000
@@ -65,8 +67,8 @@ def require_shallow(trace: Trace) -> None:
     """A tool's input is the one value that keeps its shape, and every later step walks it."""
     level: list[Any] = [call.input for call in trace.tool_calls]
     for _ in range(MAX_DEPTH):
-        inner = (each for value in level for each in (value.values() if isinstance(value, dict) else value))
-        if not (level := [each for each in inner if isinstance(each, dict | list)]):
+        inner = chain.from_iterable([value.values() if type(value) is dict else value for value in level])
+        if not (level := [each for each in inner if type(each) in _NESTING]):
             return
     raise OverLimit(f"a tool's input {TOO_DEEP}")
 

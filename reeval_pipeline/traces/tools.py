@@ -145,4 +145,4 @@ def _hunks(given: dict[str, Any]) -> str:
 
 
 def _signed(sign: str, text: object) -> list[str]:
-    return [sign + line for line in str(text).removesuffix("\n").split("\n")] if text else []
+    return [sign + str(text).removesuffix("\n").replace("\n", f"\n{sign}")] if text else []

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reeval_pipeline.records.rows import JudgeInputs
 from reeval_pipeline.redaction import Redactor
+from reeval_pipeline.store.store import Store
 from tests.support.project import RAN_TESTS
 from tests.support.servers import voting
 from tests.support.sessions import Session
@@ -73,8 +75,8 @@ def test_output_keeps_its_head_and_tail_and_nothing_else_is_clipped(project, sta
     assert f"echo {long} → ok\n  HEAD" in turn["transcript"]
     assert "[… 4708 characters left out …]" in turn["transcript"]
     assert "xTAIL\n" in turn["transcript"]
-    [(dropped,)] = project.sql("SELECT body ->> '$.states.*.dropped[0]' FROM judge_inputs")
-    assert dropped == ["tool output clipped: 4,708 characters (step 2)"]
+    [inputs] = Store(project.store).shelf(JudgeInputs)
+    assert [each.dropped[0] for each in inputs.states.values()] == ["tool output clipped: 4,708 characters (step 2)"]
 
 
 def test_state_keys_narrow_it(state_of):

@@ -65,27 +65,27 @@ def weave(trace: Trace, main: Thread, threads: list[Thread], spawns: dict[str | 
     waiting = [thread for thread in threads if not str(thread.id).startswith("acompact-")]
     _link(waiting, spawns)
     started_by = {id(spawn.call): spawn.threads for spawn in spawns.values()}
-
-    def emit(thread: Thread, call: ToolCall | None = None) -> None:
-        if thread.id:
-            kind = (call and call.subject) or thread.type or "general-purpose"
-            trace.subagents[thread.id] = Subagent(str(kind), call.agent if call else None)
-            for step in thread.steps:
-                step.agent, step.rewound = thread.id, bool(call and call.rewound)
-        for step in thread.steps:
-            trace.steps.append(step)
-            if started_by and isinstance(step, ToolCall):
-                for child in started_by.pop(id(step), ()):
-                    if child.id not in trace.subagents:
-                        emit(child, step)
-
-    emit(main)
+    _emit(trace, main, None, started_by)
     for thread in waiting:
         # Warm-up calls have no starting call either, but they use no tools.
         if thread.id not in trace.subagents and any(isinstance(step, ToolCall) for step in thread.steps):
             if main.steps:
                 trace.warnings.append(f"no call is known to have started subagent {thread.id}; its steps come last")
-            emit(thread)
+            _emit(trace, thread, None, started_by)
+
+
+def _emit(trace: Trace, thread: Thread, call: ToolCall | None, started_by: dict[int, list[Thread]]) -> None:
+    if thread.id:
+        kind = (call and call.subject) or thread.type or "general-purpose"
+        trace.subagents[thread.id] = Subagent(str(kind), call.agent if call else None)
+        for step in thread.steps:
+            step.agent, step.rewound = thread.id, bool(call and call.rewound)
+    for step in thread.steps:
+        trace.steps.append(step)
+        if started_by and isinstance(step, ToolCall):
+            for child in started_by.pop(id(step), ()):
+                if child.id not in trace.subagents:
+                    _emit(trace, child, step, started_by)
 
 
 def _link(threads: list[Thread], spawns: dict[str | None, Spawn]) -> None:
