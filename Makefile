@@ -32,4 +32,4 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python -m benchmarks.versus_peer
+	$(BIN)/python -m benchmarks.versus_peers

@@ -1,9 +1,9 @@
 """The peer's job: one StructuredJudge call for each pre-rendered trace. It runs in the peer's own environment.
 
-Usage: pydantic_evals_job.py RULES_FILE RENDERED_FOLDER BASE_URL CONCURRENCY
+Usage: pydantic_evals_job.py QUESTIONS_AS_JSON RENDERED_FOLDER BASE_URL CONCURRENCY
 """
 
-import re
+import json
 import sys
 from pathlib import Path
 
@@ -18,8 +18,8 @@ async def load(path: Path) -> str:
     return path.read_text()
 
 
-rules, rendered, url, concurrency = sys.argv[1:]
-questions = dict(re.findall(r"- id: (\S+)\n\s+assertion: (.+)", Path(rules).read_text()))
+asked, rendered, url, concurrency = sys.argv[1:]
+questions = json.loads(asked)
 chat = OpenAIChatModel("judge", provider=OpenAIProvider(base_url=url, api_key="stand-in"))
 judge = StructuredJudge(questions, model=ConcurrencyLimitedModel(chat, limiter=int(concurrency)))
 cases = [Case(name=path.stem, inputs=path) for path in sorted(Path(rendered).iterdir())]
