@@ -30,6 +30,8 @@ class Accuracy(Struct, rename="camel"):
     """The labels were sampled by outcome, so each counts for its outcome's share of the verdicts."""
     left_out: int
     """Labels that were picked, or that lack the `sampled` mark where others have it."""
+    surplus: int
+    """Sampled labels that would give their eval more than its share of these figures."""
     agreement: Estimate
     false_pass: ErrorRate
     """Among the verdicts labelled fail."""
@@ -53,7 +55,8 @@ def accuracy(sample: Sample) -> Accuracy:
         kappa, reason = None, "an outcome has no sampled label"
     return Accuracy(
         weighted=sample.is_random,
-        left_out=len(sample.pairs) - len(sample.usable),
+        left_out=len(sample.pairs) - len(sample.usable) - len(sample.surplus),
+        surplus=len(sample.surplus),
         agreement=_agreement(sample),
         false_pass=_error_rate(failing, "pass", sample.is_random),
         false_fail=_error_rate(passing, "fail", sample.is_random),

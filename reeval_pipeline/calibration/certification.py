@@ -50,7 +50,7 @@ def certify(sample: Sample, groups: Collection[Sample], max_error: float) -> Cer
     governed: list[Leaning] = []
     reviews = uncovered = 0
     for group in groups:
-        is_covered = any(id(pair.verdict) in expected for pair in group.pairs)
+        is_covered = sample.covers(group)
         uncovered += not is_covered and any(group.ensembles)
         for verdict, ensemble in zip(group.verdicts, group.ensembles, strict=True):
             if not (found := leaning(verdict, ensemble)):

@@ -1,6 +1,6 @@
 """Two sets of outcomes side by side: what flipped, and whether the labels favour one of them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from reeval_pipeline.calibration.labels import EvalName, Expected, Label, Labels
 from reeval_pipeline.calibration.scoring import classify
+from reeval_pipeline.judging.consensus import unwaived
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import Outcome
-from reeval_pipeline.stats import LEVEL, sign_test
+from reeval_pipeline.stats import LEVEL, Stratum, sign_test, stratified
 
 Outcomes = Mapping[str, Mapping[EvalName, Outcome | None]]
 """By the trace's key."""
@@ -21,7 +22,7 @@ def outcomes_of(graded: Graded) -> dict[EvalName, Outcome | None]:
     """None where the judge was not asked: that is no outcome, though it is reported as a skip."""
     return {
         EvalName(each.artifact_type, each.artifact_name, each.eval_name): None if each.is_unasked else each.outcome
-        for each in graded.verdicts
+        for each in unwaived(graded).verdicts
     }
 
 
@@ -51,6 +52,10 @@ class Cell(Struct, rename="camel"):
         return self.label.expected if self.label else None
 
     @property
+    def is_tested(self) -> bool:
+        return self.label is not None and self.label.sampled is not False
+
+    @property
     def gain(self) -> int:
         """1 if it has come to agree with its label, and -1 if it has ceased to."""
         return (self.after == self.expected) - (self.before == self.expected) if self.label else 0
@@ -73,6 +78,8 @@ class PairedTest(Struct, rename="camel"):
     traces_worse: int
     p_value: float
     finding: Literal["better", "worse", "unclear"]
+    unrepresentative: bool
+    """The labels favour one side, but were sampled by outcome and do not show the same of all the flips."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +104,7 @@ def compare(before: Side, after: Side, labels: Labels | None) -> Comparison:
             (cell for cell in paired if cell.before != cell.after), key=lambda cell: (not cell.label, cell.gain)
         ),
         unpaired=[cell for cell in cells if not cell.is_paired],
-        test=_test([cell for cell in paired if cell.label]) if labels else None,
+        test=_test(paired) if labels else None,
     )
 
 
@@ -111,24 +118,43 @@ def _cells(before: Side, after: Side, labels: Labels | None) -> Iterator[Cell]:
         yield from (Cell(key, name, was.get(name), now.get(name), labelled.get(name)) for name in names)
 
 
-def _test(labelled: list[Cell]) -> PairedTest:
+def _test(paired: list[Cell]) -> PairedTest:
     """A trace counts once, for the side that agrees with more of its labels, since its evals err together."""
-    cells = [cell for cell in labelled if cell.label and cell.label.sampled is not False]
+    cells = [cell for cell in paired if cell.is_tested]
     gains = Counter[str]()
     for cell in cells:
         gains[cell.trace] += cell.gain
     better, worse = sum(gain > 0 for gain in gains.values()), sum(gain < 0 for gain in gains.values())
     p_value = sign_test(better, worse)
+    is_clear, is_sampled = p_value <= 1 - LEVEL, any(cell.label and cell.label.sampled for cell in cells)
+    unrepresentative = is_clear and is_sampled and not _holds_when_weighted(paired, 1 if better > worse else -1)
     return PairedTest(
         labels=len(cells),
-        picked=len(labelled) - len(cells),
+        picked=sum(bool(cell.label) for cell in paired) - len(cells),
         before=_score([(cell.expected, cell.before) for cell in cells]),
         after=_score([(cell.expected, cell.after) for cell in cells]),
         traces_better=better,
         traces_worse=worse,
         p_value=p_value,
-        finding="unclear" if p_value > 1 - LEVEL else "better" if better > worse else "worse",
+        finding="unclear" if unrepresentative or not is_clear else "better" if better > worse else "worse",
+        unrepresentative=unrepresentative,
     )
+
+
+def _holds_when_weighted(paired: list[Cell], direction: int) -> bool:
+    """Whichever side's outcomes the labels were drawn from, they are random within one eval's flips of one kind."""
+    labelled = {cell.eval for cell in paired if cell.is_tested}
+    moves = defaultdict(list)
+    for cell in paired:
+        if cell.before != cell.after and cell.eval in labelled:
+            moves[cell.eval, cell.before, cell.after].append(cell)
+
+    def stratum(cells: list[Cell]) -> Stratum:
+        """A flip that neither gains nor loses is half a hit."""
+        hits = [(1 + direction * cell.gain) / 2 for cell in cells if cell.is_tested]
+        return Stratum(len(cells), len(hits), sum(hits))
+
+    return stratified({move: stratum(cells) for move, cells in moves.items()}).low > 0.5
 
 
 def _score(pairs: list[tuple[Expected | None, Outcome | None]]) -> Score:

@@ -21,8 +21,9 @@ _MISTAKES = ("false-pass", "false-fail")
 
 class Diagnosis(Struct):
     kind: Literal[
-        "confident-errors", "hesitant-errors", "blunt-check", "split-votes", "under-zone", "unsure", "threshold"
-    ]
+        "confident-errors", "hesitant-errors", "blunt-check", "threshold",
+        "split-votes", "under-zone", "unsure", "failed-runs",
+    ]  # fmt: skip
     count: int
     advice: str
 
@@ -82,6 +83,10 @@ def _reviews(sample: Sample, labelled: list[tuple[Pair, Leaning]], zones: Zones)
         for verdict, ensemble in zip(sample.verdicts, sample.ensembles, strict=True)
         if ensemble and verdict.outcome == "needs-review"
     ]
+    failed = sum(bool(ensemble.errors) for ensemble, _ in reviews)
+    yield Diagnosis(
+        "failed-runs", failed, f"{plural(failed, 'review')} with a failed run: mend its cause, and run again"
+    )
     split = sum(ensemble.agreement < 1 for ensemble, _ in reviews)
     yield Diagnosis("split-votes", split, f"{plural(split, 'review')} with split votes: sharpen the assertion")
     contradicted = [

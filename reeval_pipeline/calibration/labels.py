@@ -91,6 +91,10 @@ class Labels:
             siblings[position] = label
         return cls(document, dict(labels.by_trace))
 
+    @property
+    def are_sampled(self) -> bool:
+        return any(label.sampled for own in self.by_trace.values() for label in own.values())
+
     def find(self, key: str, name: EvalName) -> tuple[int, Label] | tuple[None, None]:
         """The label of one trace and eval, after its position in the file."""
         own = self.by_trace.get(key, {})

@@ -1,8 +1,11 @@
 """Which labels may speak for which verdicts."""
 
+import hashlib
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 
 from reeval_pipeline.calibration.labels import EvalName
@@ -22,18 +25,23 @@ class Sample:
     ensembles: list[Consensus | None] = field(default_factory=list)
     """One for each verdict."""
     pairs: list[Pair] = field(default_factory=list)
+    surplus: set[int] = field(default_factory=set)
+    """The ids of the sampled pairs that would give their eval more than its share of a pooled sample."""
 
     @classmethod
     def across(cls, groups: Collection["Sample"]) -> "Sample":
         """The evals that have a usable label, together. The labels say nothing of the others."""
-        is_random = any(group.is_random for group in groups)
-        pooled = cls()
-        for group in groups:
-            pooled.pairs += group.pairs
-            if group.usable and group.is_random == is_random:
-                pooled.verdicts += group.verdicts
-                pooled.ensembles += group.ensembles
+        pooled = cls(pairs=[pair for group in groups for pair in group.pairs])
+        covered = list(filter(pooled.covers, groups))
+        for group in covered:
+            pooled.verdicts += group.verdicts
+            pooled.ensembles += group.ensembles
+        if pooled.is_random:
+            pooled.surplus = {id(pair) for outcome in GRADED for pair in _surplus(covered, outcome)}
         return pooled
+
+    def covers(self, group: "Sample") -> bool:
+        return bool(group.usable) and group.is_random == self.is_random
 
     @cached_property
     def is_random(self) -> bool:
@@ -42,7 +50,8 @@ class Sample:
     @cached_property
     def usable(self) -> list[Pair]:
         """The labels marked as sampled or, if there are none, the unmarked. One that was picked is never of use."""
-        return [pair for pair in self.pairs if pair.label.sampled is (self.is_random or None)]
+        mark = self.is_random or None
+        return [pair for pair in self.pairs if pair.label.sampled is mark and id(pair) not in self.surplus]
 
     @cached_property
     def outcomes(self) -> Counter[Outcome]:
@@ -59,6 +68,25 @@ class Sample:
         labels = Counter(pair.verdict.outcome for pair in pairs)
         hits = Counter(pair.verdict.outcome for pair in pairs if is_hit(pair))
         return {outcome: Stratum(self.outcomes[outcome], labels[outcome], hits[outcome]) for outcome in GRADED}
+
+
+def _surplus(groups: list[Sample], outcome: Outcome) -> Iterator[Pair]:
+    """Each eval is sampled by a quota, so together they are a fair sample only at the rate of the thinnest."""
+    drawn = [
+        (size, [pair for pair in group.usable if pair.verdict.outcome == outcome])
+        for group in groups
+        if (size := group.outcomes[outcome])
+    ]
+    rate = min((Fraction(len(pairs) or 1, size) for size, pairs in drawn), default=Fraction())
+    # Fractions of a label are carried over, so that many small evals keep their joint share.
+    carried = Fraction(1, 2)
+    for size, pairs in drawn:
+        kept = math.floor(carried := carried % 1 + rate * size)
+        yield from sorted(pairs, key=_lot)[kept:]
+
+
+def _lot(pair: Pair) -> bytes:
+    return hashlib.sha256(repr((pair.label.trace.name, pair.label.eval)).encode()).digest()
 
 
 def by_eval(corpus: Corpus, setting: Setting) -> dict[EvalName, Sample]:

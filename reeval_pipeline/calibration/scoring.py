@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from reeval_pipeline.calibration.labels import EvalName, Expected, Label, Labels
 from reeval_pipeline.config.judge import Zones
-from reeval_pipeline.judging.consensus import Consensus, outcome_of
+from reeval_pipeline.judging.consensus import Consensus, outcome_of, unwaived
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import Outcome, Verdict
 
@@ -90,8 +90,8 @@ class Corpus:
     """Re-scores stored runs. It is arithmetic, and makes no call."""
 
     def __init__(self, graded: Sequence[Graded], labels: Labels) -> None:
+        self.graded = graded = list(map(unwaived, graded))
         by_key = {each.key: each for each in graded}
-        self.graded = graded
         self.pairs = [pair for key, each in labels.by_trace.items() for pair in join(each.values(), by_key.get(key))]
         self.verdicts = [verdict for each in graded for verdict in each.verdicts]
         self.ensembles: Callable[[int], list[Consensus | None]] = cache(lambda runs: _consensus(self.verdicts, runs))

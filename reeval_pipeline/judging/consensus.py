@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reeval_pipeline.config.judge import Zones
+from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import Run
 from reeval_pipeline.records.verdicts import Finding, Outcome, Verdict
 
@@ -78,15 +79,14 @@ class Consensus(Struct, gc=False):
 
 
 def outcome_of(verdict: Verdict, consensus: Consensus, zones: Zones, threshold: float | None = None) -> Outcome:
-    """`threshold` takes the place of the verdict's own, if it has one."""
+    """What the judge said, whatever the severity. `threshold` takes the place of the verdict's own, if it has one."""
     own = verdict.threshold
     outcome = consensus.outcome(zones) if own is None else consensus.outcome_at(own if threshold is None else threshold)
     if outcome in ("pass", "fail") and verdict.judged and verdict.judged.negated:
         outcome = "fail" if outcome == "pass" else "pass"
     if outcome in ("pass", "skipped") and verdict.judged and verdict.judged.contested:
         return "needs-review"
-    # As with every grader, only a finding of severity `error` fails an eval.
-    return "pass" if outcome == "fail" and verdict.severity != "error" else outcome
+    return outcome
 
 
 def scored(verdict: Verdict, ensemble_runs: int, zones: Zones) -> Verdict:
@@ -97,12 +97,21 @@ def scored(verdict: Verdict, ensemble_runs: int, zones: Zones) -> Verdict:
         return verdict
     consensus = Consensus.of(judged.runs[:count])
     outcome = outcome_of(verdict, consensus, zones)
-    is_waived = verdict.severity != "error" and not consensus.passes
+    # As with every grader, only a finding of severity `error` fails an eval.
+    is_waived = outcome == "fail" and verdict.severity != "error"
     return replace(
         verdict,
-        outcome=outcome,
+        outcome="pass" if is_waived else outcome,
         judged=judged if judged.ensemble_runs == count else replace(judged, ensemble_runs=count),
-        findings=(Finding(NOT_MET, verdict.severity),) if outcome == "pass" and is_waived else (),
+        findings=(Finding(NOT_MET, verdict.severity),) if is_waived else (),
         error=judged.runs[0].error if outcome == "error" else None,
         skip_reason=NOT_APPLICABLE if outcome == "skipped" else None,
     )
+
+
+def unwaived(graded: Graded) -> Graded:
+    """A judge's fail that was too slight to fail its eval is a fail again: labels say whether the assertion holds."""
+    if not any(each.findings and each.judged for each in graded.verdicts):
+        return graded
+    verdicts = [replace(each, outcome="fail") if each.findings and each.judged else each for each in graded.verdicts]
+    return replace(graded, verdicts=tuple(verdicts))

@@ -24,9 +24,12 @@ _FINDINGS = {
 def comparison_blocks(found: Comparison, paths: Mapping[str, str], failures: Sequence[str]) -> list[Block]:
     moves = Counter(f"{cell.before} → {cell.after}" for cell in found.flips)
     totals = f"{plural(found.paired, 'verdict')} on both sides, of which {len(found.flips):,} flipped."
+    hint = ["A judge has a verdict only where all of its runs are cached; `runs=1` asks for fewer."] * (
+        not found.paired
+    )
     return [
         Heading("Comparison", 1),
-        Lines([f"Before: {found.before}", f"After: {found.after}", totals]),
+        Lines([f"Before: {found.before}", f"After: {found.after}", totals, *hint]),
         *section("Flips", Table(["count", "move"], [[n, move] for move, n in moves.most_common()], headed=False)),
         *_listed("Flipped verdicts", found.flips, paths),
         *_listed("Not compared, for an error or a missing verdict", found.unpaired, paths),
@@ -93,6 +96,8 @@ def _test(test: PairedTest) -> list[Block]:
     rows: list[list[str | int]] = [[n, s.agree, s.false_pass, s.false_fail, s.review] for n, s in sides.items()]
     counts = f"{plural(test.traces_better, 'trace')} got better and {test.traces_worse:,} worse"
     lines = [f"{_FINDINGS[test.finding]}: {counts} (paired sign test, p = {test.p_value:.2g})."]
+    if test.unrepresentative:
+        lines.append("They were sampled by outcome, and weighted to match all the flips they show none. Label more.")
     if test.picked:
         lines.append(f"Left out, as marked `sampled: false`: {plural(test.picked, 'label')}.")
     return [

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from reeval_pipeline.calibration.accuracy import STRONG, Accuracy, ErrorRate
 from reeval_pipeline.calibration.certification import Certificate, Zone
 from reeval_pipeline.calibration.evals import EvalRow
+from reeval_pipeline.calibration.leaning import THRESHOLD
 from reeval_pipeline.reports.blocks import Block, Heading, Lines, Table, section
 from reeval_pipeline.reports.run import percent
 from reeval_pipeline.stages.calibration import Calibration
@@ -31,7 +32,9 @@ def trust_blocks(calibration: Calibration) -> list[Block]:
 
 def certificate_blocks(certificate: Certificate) -> list[Block]:
     lines = [f"{name}: {_zone(zone)}" for name, zone in certificate.zones.items()]
-    is_whole = all(zone.threshold is not None for zone in certificate.zones.values())
+    is_whole = all(zone.threshold is not None for name, zone in certificate.zones.items() if name != THRESHOLD)
+    if THRESHOLD in certificate.zones:
+        lines.append("The threshold vouches only for a yes. A negated expectation passes on a no, with no guarantee.")
     counting = "" if is_whole else ", counting every verdict of a zone that is not certified"
     lines.append(f"Review volume: {certificate.review_volume:,}{counting}.")
     if any(zone.threshold is not None for zone in certificate.zones.values()):
@@ -52,6 +55,8 @@ def _accuracy(accuracy: Accuracy) -> Iterator[str]:
         yield "The labels were sampled by outcome, so these are weighted to match the verdicts."
     if accuracy.left_out:
         yield f"Left out, as not marked `sampled: true`: {plural(accuracy.left_out, 'label')}."
+    if accuracy.surplus:
+        yield f"Counted only by eval, so that each eval weighs as its verdicts do: {plural(accuracy.surplus, 'label')}."
 
 
 def _error_rate(error: ErrorRate, judged: str, labelled: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ from reeval_pipeline.calibration.label_file import Change, LabelFile
 from reeval_pipeline.calibration.labels import Expected, Label, Labels
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import UsageError
+from reeval_pipeline.judging.consensus import unwaived
 from reeval_pipeline.reports.data import Json
 from reeval_pipeline.reports.html.evidence import evidence
 from reeval_pipeline.reports.html.templating import environment
@@ -41,11 +42,12 @@ class Desk:
     def __init__(self, config: Config, store: Store, sample_size: int) -> None:
         self._stored = stored = Stored(config, store)
         if not stored.graded:
-            raise UsageError(f"no verdicts are stored in {shown(store.home)}; `reeval-pipeline run` makes them")
+            raise stored.emptiness
         self.file = LabelFile(config.labels_file or config.base / "labels.yaml", store)
         self.redact = stored.scope.redact
         self._templates = environment(self.redact, __package__)
-        self._queues = Queues(stored.graded, stored.answers, sample_size)
+        self._graded = list(map(unwaived, stored.graded))
+        self._queues = Queues(self._graded, stored.answers, sample_size)
         self._positions = {id(item.verdict): at for at, item in enumerate(self._queues.items)}
         self._given: list[_Given] = []
         # A fault in the file is told in the terminal, before there is a page.
@@ -133,7 +135,7 @@ class Desk:
         return self.file.read().find(item.graded.key, item.name)[1]
 
     def _by_item(self, labels: Labels) -> dict[int, Label]:
-        found = labelled(self._stored.graded, labels)
+        found = labelled(self._graded, labels)
         return {self._positions[id(verdict)]: label for _, label, _, verdict in found if id(verdict) in self._positions}
 
     def _render(self, template: str, **values: object) -> str:

@@ -102,7 +102,9 @@ def sweep(calibration: Calibration, settings: Settings) -> list[SweepRow]:
     grid, baseline = settings.calibrate.sweep, calibration.setting
     runs, zones = baseline.ensemble_runs, baseline.zones
     cells: list[tuple[str, float, Setting]] = [("baseline", runs, baseline)]
-    cells += [("ensembleRuns", count, Setting(count, zones)) for count in sorted(set(grid.ensemble_runs))]
+    # Fewer runs would leave a member of the panel without a vote, which no config may do.
+    counts = sorted({count for count in grid.ensemble_runs if count >= len(settings.judge.models)})
+    cells += [("ensembleRuns", count, Setting(count, zones)) for count in counts]
     for axis, name in (("zones.autoPass", "auto_pass"), ("zones.autoFail", "auto_fail")):
         values = sorted(set(getattr(grid, name)))
         cells += [(axis, value, Setting(runs, zones.model_copy(update={name: value}))) for value in values]

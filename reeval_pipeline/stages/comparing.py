@@ -59,9 +59,10 @@ def side(name: str, config: Config, store: Store) -> Side:
     given = {} if name == CURRENT else dict(_pairs(name))
     flags: dict[str, object] = {_SETTINGS[key]: value for key, value in given.items()}
     if "panel" in given:
-        panel = given["panel"].split("+")
-        runs = max(len(panel), config.settings.judge.ensemble_runs)
-        flags = {"judge.ensemble_runs": runs} | flags | {"judge.panel": panel}
+        if "model" in given:
+            raise UsageError(f'"{name}" has both a model and a panel; keep one')
+        panel = [model.strip() for model in given["panel"].split("+")]
+        flags = {"judge.ensemble_runs": len(panel)} | flags | {"judge.panel": panel}
     return _judge_side(
         config.with_flags(flags | {"judge.cache": True, "deterministic_only": False}), store, "prompt" in given
     )

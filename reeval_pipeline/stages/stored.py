@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from reeval_pipeline.calibration.labels import Labels
+from reeval_pipeline.config.judge import PANEL_JOINER
 from reeval_pipeline.config.load import Config
+from reeval_pipeline.errors import UsageError
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import NOT_JUDGED
 from reeval_pipeline.stages.answers import Answers
@@ -14,7 +16,8 @@ from reeval_pipeline.stages.calibration import Calibration, calibration_report, 
 from reeval_pipeline.stages.runs import RunRecord, recorded_runs
 from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.store.store import Store
-from reeval_pipeline.text import plural
+from reeval_pipeline.text import plural, shown
+from reeval_pipeline.traces import attempt
 
 
 class Stored:
@@ -36,11 +39,17 @@ class Stored:
 
     @property
     def notices(self) -> list[str]:
-        return [
+        trials = [
             f"{plural(count, 'trace')} last graded {f'by {judge}' if judge else 'without a judge'}: their judged evals "
-            f"are left out. Run again, or pass {f'--model {judge}' if judge else '--deterministic-only'}."
+            f"are left out. Run again, or {_way_to_show(judge)}."
             for judge, count in Counter(self._trials.values()).items()
         ]
+        return trials + self._ungraded_attempts()
+
+    @property
+    def emptiness(self) -> UsageError:
+        ways = " ".join(self._ungraded_attempts()) or "`reeval-pipeline run` makes them"
+        return UsageError(f"no verdicts are stored in {shown(self.store.home)}; {ways}")
 
     @property
     def runs(self) -> list[RunRecord]:
@@ -54,6 +63,13 @@ class Stored:
         ungraded = len({*self.scope.keys, *labels.by_trace}) - len(graded)
         return calibrated(graded, labels, self.answers, self.config, ungraded)
 
+    def _ungraded_attempts(self) -> list[str]:
+        """`eval` saves attempts, and stores no verdict on them."""
+        keys, folder = set(self.scope.keys), shown(self.store.home / attempt.FOLDER)
+        count = sum(self.store.source(path).key not in keys for path in attempt.saved_in(self.store.home))
+        way = f"`reeval-pipeline run {folder}`"
+        return [f"{plural(count, 'saved live attempt')} left out, until graded by {way}."] * bool(count)
+
     def _is_trial(self, graded: Graded) -> bool:
         judged = [each.skip_reason for each in graded.verdicts if each.grader == "ai"]
         return bool(judged) and not self._is_ours(graded.judge, judged.count(NOT_JUDGED))
@@ -62,6 +78,12 @@ class Stored:
         """Where the config names no judge, any will do, and so will the evals' own."""
         settings = self.config.settings
         return settings.deterministic_only or (judge == settings.judge.name if settings.judge.name else not unjudged)
+
+
+def _way_to_show(judge: str | None) -> str:
+    if judge and PANEL_JOINER in judge:
+        return "make that the config's judge.panel"
+    return f"pass --model {judge}" if judge else "pass --deterministic-only"
 
 
 def calibrated(

@@ -21,9 +21,10 @@ from reeval_pipeline.stages.stored import Stored
 from reeval_pipeline.traces.model import Message, Note, Prompt, Reasoning, ToolCall
 
 _ONLY_DIFF = StateOptions(task=False, output=False, files=False, transcript=False)
-_SHOWN_ELSEWHERE = {"turns", "task", "transcript", "output", "files", "diff", "note", "artifact", "contents", CAPTURES}
+_ASKED_ABOUT = ("task", "output", "turns", "checks")
 _LAST_STEPS = 4
 _DIFF_LINES = {"+": "added", "-": "removed", "=": "file", "@": "remark", "[": "remark"}
+_GIT_HEADERS = ("diff --git ", "new file ", "deleted file ", "index ", "--- a/", "+++ b/", "--- /dev/", "+++ /dev/")
 _SPEAKERS = {Prompt: "Prompt", Message: "Agent", Reasoning: "Reasoning"}
 
 
@@ -62,8 +63,7 @@ class Evidence:
     @property
     def hunks(self) -> list[tuple[str, str]]:
         """The diff, as runs of lines of one kind."""
-        runs = groupby(self.diff.splitlines(), lambda line: _DIFF_LINES.get(line[:1], "same"))
-        return [(kind, "\n".join(lines)) for kind, lines in runs]
+        return [(kind, "\n".join(lines)) for kind, lines in groupby(self.diff.splitlines(), _kind_of_line)]
 
 
 def evidence(graded: Graded, verdict: Verdict, stored: Stored, whole: bool = True) -> Evidence:
@@ -82,16 +82,25 @@ def evidence(graded: Graded, verdict: Verdict, stored: Stored, whole: bool = Tru
         if whole:
             found.diff = build_state(window, _ONLY_DIFF, scope.redact, 0).parts["diff"]
         if whole and verdict.judged:
-            state = scope.store.blobs.get(verdict.judged.trace_hash, dict[str, Any])
-            found.captures = [b64encode(png).decode() for png in msgspec.convert(state.get(CAPTURES, []), list[bytes])]
-            found.files = {name: text or "" for name, text in state.get("contents", {}).items()}
-            for key, part in state.items():
-                # An output that is not text is a value which an eval gave in place of the last message.
-                if key not in _SHOWN_ELSEWHERE or (key == "output" and not isinstance(part, str)):
-                    found.files[key] = json.dumps(part, ensure_ascii=False, indent=2)
+            _add_state(found, scope.store.blobs.get(verdict.judged.trace_hash, dict[str, Any]))
     except TraceError as error:
         found.problem = str(error)
     return found
+
+
+def _kind_of_line(line: str) -> str:
+    return "file" if line.startswith(_GIT_HEADERS) else _DIFF_LINES.get(line[:1], "same")
+
+
+def _add_state(found: Evidence, state: dict[str, Any]) -> None:
+    found.captures = [b64encode(png).decode() for png in msgspec.convert(state.get(CAPTURES, []), list[bytes])]
+    found.files = {name: text or "" for name, text in state.get("contents", {}).items()}
+    if found.verdict.artifact_type == "live-eval":
+        # The call may be about an earlier turn or a value of the eval's own, which the whole attempt does not show.
+        found.diff = state.get("diff", found.diff)
+        for key in filter(state.__contains__, _ASKED_ABOUT):
+            text = part if isinstance(part := state[key], str) else json.dumps(part, ensure_ascii=False, indent=2)
+            found.files[f"The {key} that the question is about"] = text
 
 
 def _shown(numbered: Numbered, window: Window, as_json: Callable[[object], str]) -> Shown:

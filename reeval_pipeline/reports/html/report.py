@@ -64,7 +64,7 @@ def _page(stored: Stored) -> str:
 
     config, now, runs = stored.config, datetime.now(UTC), stored.runs
     if not (stored.graded or runs):
-        raise UsageError(f"no verdicts are stored in {shown(stored.store.home)}; `reeval-pipeline run` makes them")
+        raise stored.emptiness
     labels, notices = _labels(stored)
     calibration = stored.calibration(labels) if labels else None
     times = Times(stored.graded, now)

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from msgspec.structs import replace
 
 from reeval_pipeline.errors import TraceError
+from reeval_pipeline.records.evals import Artifact, Eval
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import NOT_JUDGED, Verdict
 from reeval_pipeline.reports.batch import Batch, Group, Tally
@@ -114,10 +115,9 @@ def rules(batch: Batch, times: Times, stored: Stored) -> list[Rule]:
 
     @cache
     def versions(plans: tuple[str, ...]) -> Versions:
-        """The config has no text of its own, so there each eval stands for itself."""
         try:
             return {
-                (plan.artifact.path, each.id): hash(plan.artifact.content or repr(replace(each, line=0)))
+                (plan.artifact.path, each.id): _version(plan.artifact, each)
                 for plan in map(stored.scope.plan, plans)
                 for each in plan.evals
             }
@@ -133,6 +133,13 @@ def rules(batch: Batch, times: Times, stored: Stored) -> list[Rule]:
     return [
         Rule(group, assertion(*group[0]), times, _marks(group, times, versions)) for group in batch.by_eval().values()
     ]
+
+
+def _version(artifact: Artifact, declared: Eval) -> int:
+    """Where there is no text, each eval stands for itself. A live one also holds its attempt's result and judge."""
+    if artifact.type == "live-eval":
+        return hash(repr((declared.assertion, declared.threshold, declared.negated)))
+    return hash(artifact.content or repr(replace(declared, line=0)))
 
 
 def _marks(group: Group, times: Times, versions: Callable[[tuple[str, ...]], Versions]) -> list[str]:

@@ -1,12 +1,14 @@
 """Templates in which every piece of text is redacted and escaped on its way out."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from reeval_pipeline.judging.consensus import Consensus
+from reeval_pipeline.records.runs import Run, Vote
+from reeval_pipeline.records.verdicts import Verdict
 from reeval_pipeline.reports.run import percent, reasons
 from reeval_pipeline.text import plural, shown
 
@@ -36,6 +38,25 @@ def environment(redact: Callable[[str], str], *packages: str) -> Environment:
     )
     templates.filters |= {"clean": clean, "clip": clip, "percent": percent, "plural": plural, "shown": shown}
     templates.filters |= {"reasons": reasons, "number": "{:,}".format}
-    templates.filters["confidence"] = lambda runs: f"{Consensus.of(runs).mean_confidence:.2f}"
+    templates.filters |= {"confidence": _confidence, "measure": _measure, "voters": _voters}
     templates.filters |= {"basename": lambda path: Path(path).name, "kind": lambda block: type(block).__name__}
     return templates
+
+
+def _confidence(runs: Sequence[Run]) -> str:
+    return f"confidence {Consensus.of(runs).mean_confidence:.2f}"
+
+
+def _measure(verdict: Verdict) -> str:
+    """The number that decided it."""
+    if not verdict.judged or verdict.threshold is None:
+        return _confidence(verdict.runs)
+    wanted = "under" if verdict.judged.negated else "at least"
+    return f"score {Consensus.of(verdict.runs).mean_score:g}, and a pass takes {wanted} {verdict.threshold:g}"
+
+
+def _voters(verdict: Verdict, vote: Vote | None) -> list[str]:
+    """The members of a panel that voted so."""
+    if not (verdict.judged and verdict.judged.panel):
+        return []
+    return sorted({verdict.judged.judge_of(at).model for at, run in enumerate(verdict.runs) if run.vote == vote})

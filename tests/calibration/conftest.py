@@ -1,0 +1,3 @@
+from tests.support.pages import review
+
+__all__ = ["review"]
