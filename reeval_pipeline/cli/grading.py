@@ -69,7 +69,9 @@ def calibrate(
             raise UsageError(
                 "there is no labels file: write labels.yaml, or name one with --labels or calibrate.labels"
             )
-        selection = select(selector(traces), config, store, kept_traces(store, config, labels.by_trace))
+        # A sample by outcome is weighted by all that it was drawn from, and not by the labelled traces alone.
+        kept = kept_traces(store, config, None if labels.are_sampled else labels.by_trace)
+        selection = select(selector(traces), config, store, kept)
         keys = set(selection.keys)
         labels.require_corpus(keys)
         check_labels(labels, selection, config, store)
