@@ -1,4 +1,4 @@
-"""Each command at 20, 1,000 and 10,000 traces, with five judged evals of three runs, against the stand-in at 0 ms."""
+"""Each command at 20, 1,000 and 10,000 traces, with five judged evals, against the stand-in at 0 ms."""
 
 import argparse
 import tempfile
@@ -7,13 +7,17 @@ from pathlib import Path
 from benchmarks.timing import OURS, make_corpus, timed
 from tests.support.servers import StandIn
 
-CONFIG = "traces: [traces]\nproject: project\njudge: {model: openai/judge, max_turns: 1000000, max_concurrent: 64}\n"
+CONFIG = """
+traces: [traces]
+project: project
+judge: {model: openai/judge, ensemble_runs: 1, max_turns: 1000000, max_concurrent: 64}
+"""
 STEPS = {
     "run, cold": ["run"],
     "run, cached": ["run"],
     "calibrate --sweep, first": ["calibrate", "--sweep"],
     "calibrate --sweep, cached": ["calibrate", "--sweep"],
-    "compare": ["compare", "runs=1"],
+    "compare": ["compare", "runs=3"],
     "query": ["query", "SELECT eval, outcome, count(*) FROM results GROUP BY ALL"],
     "report": ["report", "-o", "report.html"],
     "cache export": ["cache", "export", "cache.jsonl"],

@@ -120,6 +120,7 @@ def _gaps(corpus: Corpus, counts: Counts, ungraded: int) -> list[str]:
     cut = sum(verdict.is_unfunded for verdict in verdicts)
     shallow = sum(verdict.over_budget for verdict in verdicts) - cut
     failed = sum(verdict.outcome == "error" and bool(verdict.judged) for verdict in verdicts)
+    partial = sum(not all(run.vote for run in each.runs) for each in verdicts if each.outcome == "needs-review")
     broken = sum(each.outcome == "error" and not each.judged and each.grader != NO_GRADER for each in labelled)
     more = "(raise --max-turns or judge.max_turns)"
     gaps = [
@@ -127,6 +128,7 @@ def _gaps(corpus: Corpus, counts: Counts, ungraded: int) -> list[str]:
         (cut, f"the turn budget cut {plural(cut, 'eval')} short {more}"),
         (shallow, f"the turn budget did not cover the sweep's extra runs for {plural(shallow, 'eval')} {more}"),
         (failed, f"the judge gave no answer for {plural(failed, 'eval')}"),
+        (partial, f"a failed run sent {plural(partial, 'eval')} to review"),
         (broken, f"{plural(broken, 'labelled eval')} could not be graded"),
         (ungraded, f"no verdicts by the configured judge are stored yet for {plural(ungraded, 'trace')}"),
         (missing, f"no verdict is stored for {plural(missing, 'label')}"),

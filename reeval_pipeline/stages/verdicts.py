@@ -14,6 +14,7 @@ from reeval_pipeline.errors import EvalError, Skip, TraceError
 from reeval_pipeline.graders.registry import Check
 from reeval_pipeline.judging.consensus import scored
 from reeval_pipeline.judging.ensemble import Ensemble
+from reeval_pipeline.judging.judge import Judge
 from reeval_pipeline.judging.parts import Reading
 from reeval_pipeline.judging.pool import Ask, JudgePool
 from reeval_pipeline.judging.replay import Replay
@@ -83,6 +84,7 @@ class _Grading:
         self.with_checks = with_checks
         self.scope, self.pool, self.settings = scope, pool, scope.settings.judge
         self.name = None if scope.settings.deterministic_only else self.settings.name
+        self._judges: dict[int, list[Judge]] = {}
         self.planned = cache(lambda blob: [(check, blank(check)) for check in scope.checks(blob)])
 
     def begin(self, inputs: JudgeInputs) -> _Pending:
@@ -156,7 +158,9 @@ class _Grading:
         if given.skip_reason or given.error:
             raise Skip(given.skip_reason) if given.skip_reason else EvalError(given.error)
         config = self.scope.config
-        keys = [(judge, given.trace_hash, given.plan_hash) for judge in judges_for(check, config, self.pool)]
+        # `planned` keeps every check, so no id is used twice.
+        judges = self._judges.get(id(check)) or self._judges.setdefault(id(check), judges_for(check, config, self.pool))
+        keys = [(judge, given.trace_hash, given.plan_hash) for judge in judges]
         asks = [shared.setdefault(key, Ask(*key)) for key in keys]
         if is_over_limit(asks[0], pending.inputs, config):
             pending.held.update(asks)

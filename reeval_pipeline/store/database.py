@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from itertools import islice
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-_LINES_PER_FOLD = 250
+# DuckDB takes ten times this in memory to parse it.
+_BYTES_PER_FOLD = 2_000_000
 _SCHEMA = ";".join(
     [
         "CREATE TABLE folded (journal VARCHAR, bytes BIGINT)",
@@ -154,9 +155,8 @@ class Database:
                 for table in behind:
                     journal, start = self.journals[table], folded.get(table.name, 0)
                     folded[table.name] = start = start if start <= journal.size else 0
-                    lines = journal.lines(start)
-                    while batch := list(islice(lines, _LINES_PER_FOLD)):
-                        _insert(connection, table, batch)
+                    for _, lines in groupby(journal.lines(start), lambda line: line.start // _BYTES_PER_FOLD):
+                        _insert(connection, table, batch := list(lines))
                         folded[table.name] = batch[-1].end
                 offsets = ", ".join(f"('{name}', {end})" for name, end in folded.items())
                 connection.execute(f"DELETE FROM folded; INSERT INTO folded VALUES {offsets}; COMMIT")

@@ -38,6 +38,8 @@ def test_one_dissent_or_silence_sends_an_eval_to_review(project, panel):
     assert outcomes(report) == ["pass", "needs-review", "needs-review"]
     assert models(report["evalResults"][0]) == ["a", "b", "c"]
     assert "judged by a + b + c" in project.cli("run").out
+    project.labels(("clean", "pass"))
+    assert project.json("calibrate")["exitReasons"] == ["a failed run sent 1 eval to review"]
 
 
 def test_each_model_is_cached_on_its_own(project, panel):
