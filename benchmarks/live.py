@@ -49,5 +49,7 @@ if __name__ == "__main__":
         first, cached = map(median, zip(*(many(*flags) for _ in range(REPEATS)), strict=True))
         for store, timing in (("new store", first), ("cached", cached)):
             print(f"{ATTEMPTS} attempts, {name}, {store:9} {timing}  {timing.wall / ATTEMPTS * 1000:5.1f} ms each")
-    without, full = (median([one(packages) for _ in range(REPEATS)]) for packages in (0, PACKAGES))
-    print(f"{PACKAGES * FILES_EACH:,} files under node_modules add {full.wall - without.wall:.2f} s")
+    # In turns, so that a busy spell on the machine falls on both.
+    without, full = map(median, zip(*((one(0), one(PACKAGES)) for _ in range(REPEATS)), strict=True))
+    added = f"{full.wall - without.wall:.2f} s wall, {full.cpu - without.cpu:.2f} s CPU"
+    print(f"{PACKAGES * FILES_EACH:,} files under node_modules add {added}")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from reeval_pipeline.records.live import Change
@@ -31,7 +32,12 @@ def marker(what: str) -> str:
 
 def noisy_folder(path: str) -> tuple[str, str] | None:
     """The outermost folder of dependencies or build output that holds a path, and which of the two it is."""
-    return next(((match[0], what) for what, folder in _FOLDERS.items() if (match := folder.match(path))), None)
+    return _noisy(path[: path.rfind("/") + 1])
+
+
+@lru_cache(maxsize=1 << 14)
+def _noisy(folder: str) -> tuple[str, str] | None:
+    return next(((match[0], what) for what, pattern in _FOLDERS.items() if (match := pattern.match(folder))), None)
 
 
 def noise_in(path: str, patch: str) -> str | None:

@@ -161,7 +161,7 @@ def _harness(value: Any) -> AnyHarness:
 
 
 class Gate(Closed):
-    pass_rate: Share = 1
+    pass_rate: Annotated[Share, Field(gt=0)] = 1
 
 
 class Options(Closed):

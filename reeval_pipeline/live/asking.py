@@ -20,12 +20,12 @@ from reeval_pipeline.judging.prompt import live_question
 from reeval_pipeline.judging.state import Evidence, State, build_state, recorded_state
 from reeval_pipeline.live.attempt import Attempt, Turn
 from reeval_pipeline.live.capture import Capture
-from reeval_pipeline.live.factories import RECOMMENDED_JUDGE_MODEL, validated
-from reeval_pipeline.live.judges import PROVIDER_SETTINGS
+from reeval_pipeline.live.factories import RECOMMENDED_JUDGE_MODEL, require_text, validated
+from reeval_pipeline.live.judges import PROVIDER_SETTINGS, require_own_keys
 from reeval_pipeline.live.plan import configured_judge
 from reeval_pipeline.live.workspace import Escape
 from reeval_pipeline.records.live import Executed, JudgeCall, Result
-from reeval_pipeline.records.runs import Retry
+from reeval_pipeline.records.runs import Retry, Run
 from reeval_pipeline.records.verdicts import Judged
 
 LATEST: Any = object()
@@ -73,8 +73,7 @@ def settings_for(own: JudgeOptions, config: Config) -> tuple[JudgeOptions, Judge
 def ask(attempt: Attempt, question: str, on: Any, artifacts: Any, options: dict[str, Any]) -> Verdict:
     """Raises UsageError for a mistake in the call. A call that fails is a verdict."""
     shared = attempt.shared
-    if not (isinstance(question, str) and question.strip()):
-        raise UsageError(f"c.judge() needs a question, as text that is not empty (got {question!r})")
+    require_text(question, "c.judge() needs a question")
     per_call = validated(JudgeOptions, options, "c.judge()")
     settings, own = settings_for(merged(attempt.ready.job.options.judge, per_call), shared.config)
     assert settings.state and settings.ensemble_runs and settings.threshold is not None
@@ -86,6 +85,7 @@ def ask(attempt: Attempt, question: str, on: Any, artifacts: Any, options: dict[
             f"c.judge() has no model. Set judge.model in the config, to {RECOMMENDED_JUDGE_MODEL} for one, "
             "or pass a model to the group, the eval or this call"
         )
+    require_own_keys(judges, shared.handed_out)
     model = settings.model or shared.config.settings.judge.name
     is_named = isinstance(model, str)
     chosen_by: Literal["config", "eval", "code"] = "config" if own.model is None else "eval" if is_named else "code"
@@ -113,8 +113,11 @@ def ask(attempt: Attempt, question: str, on: Any, artifacts: Any, options: dict[
 
 def _answer(call: JudgeCall, judges: list[Judge], attempt: Attempt) -> None:
     shared = attempt.shared
-    state = shared.blobs.put(recorded_state(call, attempt.captures, shared.redact).parts)
-    question = shared.blobs.put(live_question(shared.redact(call.question)))
+    # The folder and the note tell `prune` whose state this is, even if the attempt is never saved.
+    attempt.path.with_suffix("").mkdir(exist_ok=True)
+    blobs = shared.store.blobs_of(shared.store.source(attempt.path).key)
+    state = blobs.put(recorded_state(call, attempt.captures, shared.redact).parts)
+    question = shared.store.blobs.put(live_question(shared.redact(call.question)))
     asked = Ensemble.of([Ask(judge, state, question) for judge in judges], call.ensemble_runs)
     try:
         shared.judges.answer(asked)
@@ -136,18 +139,22 @@ def _answer(call: JudgeCall, judges: list[Judge], attempt: Attempt) -> None:
 
 def _verdict(call: JudgeCall) -> Verdict:
     runs = call.judged.runs if call.judged else ()
-    costs = [run.cost_usd for run in runs if run.cost_usd is not None]
+    # A model that always gives one answer is asked once, and that run stands for all of its own.
+    distinct = list({id(run): run for run in runs}.values())
+    costs = [run.cost_usd for run in distinct if run.cost_usd is not None]
+    agreeing = (run for run in runs if ((run.score or 0) >= call.threshold) == (call.verdict == "pass"))
+    speaker = next(agreeing, Run())
     return Verdict(
         verdict=call.verdict,
         score=call.score,
         threshold=call.threshold,
         question=call.question,
-        model="fake" if call.model.startswith("fake/") else call.model,
+        model="fake" if re.fullmatch(r"fake/\S+", call.model) else call.model,
         error=call.error,
-        reasoning=runs[0].reasoning if runs else None,
-        retries=tuple(retry for run in runs for retry in run.retries),
-        resolved_model=runs[0].resolved_model if runs else None,
-        upstream=runs[0].upstream if runs else None,
+        reasoning=speaker.reasoning,
+        retries=tuple(retry for run in distinct for retry in run.retries),
+        resolved_model=speaker.resolved_model,
+        upstream=speaker.upstream,
         cost_usd=sum(costs) if costs else None,
         call=call,
     )

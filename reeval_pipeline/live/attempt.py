@@ -5,9 +5,11 @@ import threading
 from collections.abc import Container, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import FrameType
 
 from reeval_pipeline.attempts.window import Window
+from reeval_pipeline.config.live import Secret
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.live.baseline import Baseline
 from reeval_pipeline.live.harnesses import Harness
@@ -17,7 +19,7 @@ from reeval_pipeline.live.saved import slug
 from reeval_pipeline.live.shell import Shell
 from reeval_pipeline.records.live import Change, Executed, Expectation, JudgeCall
 from reeval_pipeline.redaction import Redactor
-from reeval_pipeline.store.blobs import Blobs
+from reeval_pipeline.store.store import Store
 from reeval_pipeline.traces.model import Trace
 
 FINISHED = "finished"
@@ -29,9 +31,11 @@ class Shared:
     """What the attempts of one invocation have in common."""
 
     config: Config
+    store: Store
     judges: Judges
-    blobs: Blobs
     redact: Redactor
+    handed_out: Container[str]
+    """The variables whose values some agent or command gets."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,12 @@ class Ready:
     harness: Harness
     for_agent: dict[str, str]
     for_checks: dict[str, str]
+
+    @property
+    def secrets(self) -> set[str]:
+        """The variables of this machine that its agent or its commands get."""
+        declared = (self.job.options.env, self.job.environment.env, self.harness.env)
+        return {each.secret for env in declared for each in env.values() if isinstance(each, Secret)}
 
 
 @dataclass(eq=False)
@@ -79,12 +89,16 @@ class Attempt:
     shared: Shared
     shell: Shell
     trace: Trace
+    path: Path
+    """Where it will be saved."""
     baseline: Baseline = field(init=False)
     turns: list[Turn] = field(default_factory=list)
     checks: list[Executed] = field(default_factory=list)
     captures: dict[str, bytes] = field(default_factory=dict)
     calls: list[JudgeCall] = field(default_factory=list)
     expectations: list[Expectation] = field(default_factory=list)
+    loose_ends: dict[object, str] = field(default_factory=dict)
+    """What the body began and has not completed, so that it would check nothing: the mistake, by a token."""
     recording: threading.Lock = field(default_factory=threading.Lock)
 
     def new_id(self, label: str) -> str:
@@ -98,6 +112,11 @@ class Attempt:
         while frame and frame.f_code.co_filename != str(self.ready.job.declared.file):
             frame = frame.f_back
         return frame.f_lineno if frame else calling_line.get(None)
+
+    def leave_open(self, mistake: str) -> object:
+        """Makes the attempt an error, unless the token is taken out of `loose_ends` before the body ends."""
+        self.loose_ends[token := object()] = f"line {self.line()}: {mistake}"
+        return token
 
     @property
     def unnoticed_errors(self) -> Iterable[str]:

@@ -19,7 +19,11 @@ from reeval_pipeline.records.live import Change
 Signature = tuple[int, int, int]
 
 _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "core.excludesFile=/dev/null")
+_SETTINGS = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "core.excludesFile=/dev/null"),
+    # Or git would pass over names such as git~1. Nothing is ever checked out from this index.
+    *("core.protectNTFS=false", "core.protectHFS=false"),
+)
 # These beat the workspace's .gitattributes, which could otherwise run a filter, or pass a text file off as binary.
 _ATTRIBUTES = "* !diff !filter -text !ident !working-tree-encoding\n"
 _DIFF = ("diff-index", "--cached", "--raw", "-z", "--patch", "--no-renames", "--no-ext-diff", "--no-textconv")

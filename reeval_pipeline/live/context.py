@@ -10,7 +10,7 @@ from reeval_pipeline.errors import UsageError
 from reeval_pipeline.live.asking import LATEST, Verdict, ask
 from reeval_pipeline.live.attempt import Attempt, Turn, calling_line, unused
 from reeval_pipeline.live.capture import Background, Capture, CaptureOptions, free_port, screenshot
-from reeval_pipeline.live.factories import validated
+from reeval_pipeline.live.factories import require_text, validated
 from reeval_pipeline.live.harnesses import FAILED, Session
 from reeval_pipeline.records.live import Cell, Executed
 from reeval_pipeline.traces.model import Note, Prompt, Tokens, Trace
@@ -37,8 +37,7 @@ class Context(Facts):
     def send(self, prompt: str) -> Turn:
         """One turn of the agent, which goes on from the earlier ones."""
         attempt, trace = self._running(), self.attempt.trace
-        if not (isinstance(prompt, str) and prompt.strip()):
-            raise UsageError(f"c.send() needs a prompt, as text that is not empty (got {prompt!r})")
+        require_text(prompt, "c.send() needs a prompt")
         start, harness = len(trace.steps), attempt.ready.harness
         trace.steps.append(Prompt(prompt))
         said = harness.turn(prompt, Session(attempt.shell, attempt.ready.for_agent, trace))
@@ -53,6 +52,7 @@ class Context(Facts):
     def exec(self, command: str, *, retries: int = 0, interval: float = 1) -> Executed:
         """Runs a shell command in the workspace. A code other than 0 is a result, and never raises."""
         attempt = self._running()
+        require_text(command, "c.exec() needs a shell command")
         while not (done := attempt.shell.run(command, attempt.ready.for_checks)).ok and (retries := retries - 1) >= 0:
             attempt.shell.family.stopped.wait(interval)
         attempt.checks.append(done)
@@ -61,6 +61,7 @@ class Context(Facts):
     def serve(self, command: str, port: int | None = None) -> Background:
         """Starts a command in the background, with `PORT` set."""
         attempt, port = self._running(), port or free_port()
+        require_text(command, "c.serve() needs a shell command")
         return Background(
             attempt.shell.start(["sh", "-c", command], {**attempt.ready.for_checks, "PORT": str(port)}), port
         )
@@ -73,6 +74,8 @@ class Context(Facts):
     def write_file(self, path: str | os.PathLike[str], content: str | bytes) -> None:
         """The file joins the baseline, so a diff shows only what is done to it afterwards."""
         attempt = self._running()
+        if not isinstance(content, str | bytes):
+            raise UsageError(f"c.write_file() takes text or bytes (got {type(content).__name__})")
         attempt.shell.workspace.write(os.fspath(path), content)
         attempt.baseline.include([attempt.shell.workspace.resolve(os.fspath(path))])
 
@@ -101,13 +104,19 @@ def _awaited(
     method: Callable[Concatenate[Context, Given], Value],
 ) -> Callable[Concatenate["AsyncContext", Given], Awaitable[Value]]:
     def call(self: "AsyncContext", /, *arguments: Given.args, **options: Given.kwargs) -> Awaitable[Value]:
-        line = self.attempt.line()
+        line, token = self.attempt.line(), self.attempt.leave_open(f"c.{method.__name__}() was never awaited")
 
         def work() -> Value:
             calling_line.set(line)
             return method(Context(self.attempt), *arguments, **options)
 
-        return asyncio.to_thread(work)
+        async def awaited() -> Value:
+            try:
+                return await asyncio.to_thread(work)
+            finally:
+                del self.attempt.loose_ends[token]
+
+        return awaited()
 
     call.__doc__ = method.__doc__
     return call

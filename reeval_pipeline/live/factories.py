@@ -24,6 +24,11 @@ def validated(model: type[Model], options: dict[str, Any], where: str, folder: P
         raise UsageError(f"{where}: {'; '.join(problems)}") from None
 
 
+def require_text(value: object, needs: str) -> None:
+    if not (isinstance(value, str) and value.strip()):
+        raise UsageError(f"{needs}, as text that is not empty (got {value!r})")
+
+
 def fake_harness(**options: Any) -> FakeHarness:
     """An agent that does what it is told to here, with no model and no key."""
     return validated(FakeHarness, options, "fake_harness()")

@@ -2,19 +2,24 @@
 
 import asyncio
 import inspect
+import os
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
 from reeval_pipeline.config.live import JudgeOptions, given
+from reeval_pipeline.errors import UsageError
 from reeval_pipeline.judging.ensemble import Ensemble
 from reeval_pipeline.judging.judge import CAPTURES, Judge
 from reeval_pipeline.judging.pool import JudgePool
 from reeval_pipeline.live.declaring import explained
 from reeval_pipeline.process import Stopped
-from reeval_pipeline.providers.base import CallError, DecisionModel, Receipt
+from reeval_pipeline.providers.base import CallError, DecisionModel, Model, Receipt
+from reeval_pipeline.providers.claude_cli import KEY_VARIABLES, ClaudeCli
+from reeval_pipeline.providers.hosted import Hosted
 
 PROVIDER_SETTINGS = ("gateway", "api", "provider_options")
 
@@ -74,3 +79,22 @@ class Judges:
     def close(self) -> None:
         """The body of an attempt that ran out of time may still be running, and must not reach the pool."""
         self._is_closed = True
+
+
+def require_own_keys(judges: Iterable[Judge], handed_out: Container[str]) -> None:
+    """Raises UsageError if a judge's key is in a variable that an agent or a command gets."""
+    for variable, name in (each for judge in judges for each in _keys(judge.model) if each[0] in handed_out):
+        raise UsageError(
+            f'{variable} is the key of the judge "{name}", which no agent or command may see; put the agent\'s key '
+            'in another variable, and name it with key="AGENT_KEY" or secret("AGENT_KEY")'
+        )
+
+
+def _keys(model: Model) -> Iterator[tuple[str, str]]:
+    """Each variable that it takes a key from, with its name. A missing key is reported when it is prepared."""
+    if isinstance(model, ClaudeCli):
+        yield from ((variable, f"claude-cli/{model.name}") for variable in KEY_VARIABLES if os.environ.get(variable))
+    elif isinstance(model, Hosted):
+        with suppress(UsageError):
+            if key := model.route.endpoint.key(model.route.written, str):
+                yield key.variable, model.route.written

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
@@ -14,6 +14,7 @@ from reeval_pipeline.graders.tools import matching_calls
 from reeval_pipeline.live.asking import Verdict
 from reeval_pipeline.live.attempt import Attempt, Turn, current
 from reeval_pipeline.live.context import Context, Facts
+from reeval_pipeline.live.factories import require_text
 from reeval_pipeline.records.live import Executed, Expectation, Result
 from reeval_pipeline.text import brief, clipped, some
 
@@ -45,7 +46,8 @@ class Matchers:
     _attempt: Attempt
     _subject: Any
     _label: str | None
-    _stops: bool
+    _token: object
+    _stops: bool = False
     _is_negated: bool = False
 
     @property
@@ -57,6 +59,7 @@ class Matchers:
         call = self._as(Verdict, "to_pass", "what c.judge() gave").call
         if call.expected == ("pass" if self._is_negated else "fail"):
             raise UsageError("this verdict is expected both to pass and not to; drop one")
+        self._attempt.loose_ends.pop(self._token, None)
         call.expected = "fail" if self._is_negated else "pass"
         if self._stops and call.outcome != "pass":
             raise Unmet(call.outcome)
@@ -121,12 +124,10 @@ class Matchers:
         self._of_value("be truthy", bool(self._subject))
 
     def to_contain(self, part: object) -> None:
-        self._of_value(f"contain {self._shown(part)}", self._subject is not None and part in self._subject)
+        self._of_content(f"contain {self._shown(part)}", lambda: part in self._subject)
 
     def to_match(self, pattern: Fits) -> None:
-        self._of_value(
-            f"match {_named(pattern)}", isinstance(self._subject, str) and bool(re.search(pattern, self._subject))
-        )
+        self._of_content(f"match {_named(pattern)}", lambda: re.search(pattern, self._as(str, "to_match", "text")))
 
     def _as(self, kind: type[Kind], matcher: str, expected: str) -> Kind:
         if not isinstance(self._subject, kind):
@@ -156,6 +157,10 @@ class Matchers:
     def _of_value(self, claim: str, holds: bool) -> None:
         self._record(claim, holds, f"it is {self._shown(self._subject)}")
 
+    def _of_content(self, claim: str, holds: Callable[[], object]) -> None:
+        """None, as of a file that is missing, meets neither the claim nor its negation."""
+        self._of_value(claim, self._is_negated if self._subject is None else bool(holds()))
+
     def _shown(self, value: object) -> str:
         """Redacted first, since half a secret would match no rule."""
         redact = self._attempt.shared.redact
@@ -163,6 +168,7 @@ class Matchers:
 
     def _record(self, claim: str, holds: bool | None, found: str) -> None:
         attempt, redact = self._attempt, self._attempt.shared.redact
+        attempt.loose_ends.pop(self._token, None)
         outcome: Result = "error" if holds is None else "pass" if holds != self._is_negated else "fail"
         claim = f"{'not ' * self._is_negated}to {claim}"
         message = None if outcome == "pass" else clipped(redact(f"expected {claim}, but {found}"), _MESSAGE_CHARS)
@@ -182,7 +188,10 @@ class _Expect:
             raise UsageError("expect() was given a call that has not run; put await before it")
         if not (attempt := current.get(None)):
             raise UsageError("expect() belongs in the body of an eval")
-        return Matchers(attempt, subject, label, _stops=False)
+        if label is not None:
+            require_text(label, "expect() takes a label after its subject")
+        token = attempt.leave_open("expect() checks nothing until a matcher is called, such as .to_be_truthy()")
+        return Matchers(attempt, subject, label, token)
 
     def require(self, subject: object, label: str | None = None) -> Matchers:
         """An expectation that also ends the body if it is not met."""

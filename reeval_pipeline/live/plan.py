@@ -1,6 +1,7 @@
 """Which evals run, in which cells, and with which options."""
 
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -83,7 +84,10 @@ def plan(config: Config, choice: Choice) -> Plan:
 
 def configured_judge(config: Config) -> JudgeOptions:
     """What the config's `judge` sets. Its defaults are those of trace evals, and do not carry over."""
-    own = given(config.settings.judge)
+    own, panel = given(config.settings.judge), config.settings.judge.panel
+    if own.get("ensemble_runs") == len(panel):
+        # A panel gets a run from each judge anyway, and that count is not meant for an eval's own model.
+        del own["ensemble_runs"]
     return JudgeOptions().model_copy(update={name: own[name] for name in JudgeOptions.model_fields if name in own})
 
 
@@ -100,6 +104,8 @@ def _profile(config: Config, choice: Choice) -> Profile:
 
 
 def _declared(config: Config) -> list[Declared]:
+    if sys.flags.optimize:
+        raise UsageError("Python is set to skip every assert, so evals would pass unchecked; unset PYTHONOPTIMIZE")
     patterns = config.settings.live.include
     files = sorted({file for pattern in patterns for file in config.base.glob(pattern) if file.is_file()})
     found, problems = [], []

@@ -16,7 +16,7 @@ from reeval_pipeline.live import saved
 from reeval_pipeline.live.attempt import Shared
 from reeval_pipeline.live.judges import Judges
 from reeval_pipeline.live.plan import Plan
-from reeval_pipeline.live.readiness import Masks, readied
+from reeval_pipeline.live.readiness import Masks, handed_out, readied
 from reeval_pipeline.live.saved import Invocation, load_invocation
 from reeval_pipeline.live.trial import Trial
 from reeval_pipeline.records.live import JudgeCall
@@ -35,13 +35,14 @@ def run_plan(plan: Plan, config: Config, store: Store, watch: Callable[[Path], N
     judge = config.settings.judge
     with JudgePool(config, store, Budget(judge.max_turns)) as pool, closing(Judges(pool, judge.panel)) as judges:
         jobs = readied(plan.jobs, config, judges)
-        shared = Shared(config, judges, store.blobs, Masks(config, jobs))
+        secrets = handed_out(jobs)
+        shared = Shared(config, store, judges, Masks(config, secrets), secrets)
         folder = saved.begin(store.home, [job.planned for job in plan.jobs], plan.skipped)
-        trials = [Trial(each, run + 1, shared, folder.name) for each in jobs for run in range(each.job.planned.runs)]
+        trials = [Trial(each, run + 1, shared, folder) for each in jobs for run in range(each.job.planned.runs)]
 
         def attempt(trial: Trial) -> None:
             if trace := trial.run():
-                watch(saved.save(trace, folder))
+                watch(saved.save(trace, trial.path))
 
         with ThreadPoolExecutor(config.settings.live.concurrency, "attempt") as threads:
             try:

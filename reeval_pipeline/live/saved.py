@@ -20,8 +20,6 @@ from reeval_pipeline.text import shown
 from reeval_pipeline.traces import attempt as format
 from reeval_pipeline.traces.model import Trace
 
-# The search for traces passes over a file with this ending.
-_PLAN = "plan.meta.json"
 _SLUG_CHARS = 48
 
 
@@ -56,12 +54,12 @@ class Invocation:
 
 def load_invocation(home: Path, id: str | None = None) -> Invocation:
     """The attempts of one `eval` in a store, with their outcomes and cells. Without an id, the latest."""
-    folders = {plan.parent.name: plan.parent for plan in (home / format.FOLDER).glob(f"*/{_PLAN}")}
+    folders = {plan.parent.name: plan.parent for plan in (home / format.FOLDER).glob(f"*/{format.PLAN}")}
     if not folders:
         raise UsageError(f"there are no saved attempts in {shown(home)}; run `reeval-pipeline eval` first")
     if not (folder := folders.get(id or max(folders))):
         raise UsageError(f"there is no invocation {id} in {shown(home)}; {suggest(id or '', sorted(folders)[-10:])}")
-    path, attempts = folder / _PLAN, []
+    path, attempts = folder / format.PLAN, []
     try:
         plan = msgspec.json.decode(path.read_bytes(), type=_Plan)
         for path in format.saved_in(home, folder.name):
@@ -78,23 +76,26 @@ def load_invocation(home: Path, id: str | None = None) -> Invocation:
 def begin(home: Path, planned: list[Planned], skipped: dict[str, str]) -> Path:
     """Makes a new invocation's folder. Their names sort by time."""
     folder = home / format.FOLDER / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
-    _write(folder / _PLAN, _json(_Plan(planned, skipped)))
+    _write(folder / format.PLAN, _json(_Plan(planned, skipped)))
     return folder
 
 
-def save(trace: Trace, folder: Path) -> Path:
+def path_of(folder: Path, planned: Planned, run: int) -> Path:
+    return folder / f"{slug(planned.eval.partition(' › ')[2], f'{planned.eval} {planned.cell}')}-{run}.json"
+
+
+def save(trace: Trace, path: Path) -> Path:
     """The trace holds everything. The folder beside it has copies for people to open."""
     live = trace.live
     assert live
-    name = f"{slug(live.eval.partition(' › ')[2], f'{live.eval} {live.cell}')}-{live.run}"
     copies = {f"artifacts/{capture}.png": data for capture, data in live.captures.items()}
     copies["diff.patch"] = filtered(live.changes).patch.encode()
     copies["judge-input.json"] = _json([_input(call, live) for call in live.calls]) if live.calls else b""
     for copy, data in copies.items():
         if data:
-            _write(folder / name / copy, data)
-    _write(folder / f"{name}.json", _json(trace))
-    return folder / f"{name}.json"
+            _write(path.with_suffix("") / copy, data)
+    _write(path, _json(trace))
+    return path
 
 
 def slug(text: str, identity: str | None = None) -> str:

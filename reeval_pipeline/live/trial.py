@@ -23,6 +23,7 @@ from reeval_pipeline.live.baseline import Baseline
 from reeval_pipeline.live.context import AsyncContext, Context
 from reeval_pipeline.live.declaring import explained, line_in
 from reeval_pipeline.live.matchers import Unmet
+from reeval_pipeline.live.saved import path_of
 from reeval_pipeline.live.shell import Shell
 from reeval_pipeline.live.workspace import Workspace
 from reeval_pipeline.process import Family
@@ -41,8 +42,9 @@ _STRUCTURE = ("format", "kind", "status", "lacks", "agent", "subagents")
 class Trial:
     """The body runs on a thread of its own, which can be left behind if it never returns."""
 
-    def __init__(self, ready: Ready, run: int, shared: Shared, invocation: str) -> None:
-        self._ready, self._run, self._shared, self._invocation = ready, run, shared, invocation
+    def __init__(self, ready: Ready, run: int, shared: Shared, invocation: Path) -> None:
+        self._ready, self._run, self._shared, self._invocation = ready, run, shared, invocation.name
+        self.path = path_of(invocation, ready.job.planned, run)
         self._family, self._is_cancelled = Family(), False
         self._set_up, self._done = threading.Event(), threading.Event()
         self._raised: BaseException | None = None
@@ -64,7 +66,7 @@ class Trial:
             trace = Trace(FORMAT, cwd=str(workspace.folder), agent=self._ready.harness.agent, started_at=_now())
             trace.model = getattr(job.harness, "model", None)
             shell = Shell(workspace, self._family, job.options, self._shared.config)
-            attempt = Attempt(self._ready, self._run, self._shared, shell, trace)
+            attempt = Attempt(self._ready, self._run, self._shared, shell, trace, self.path)
             (body := threading.Thread(target=self._work, args=(attempt, Path(git)), daemon=True)).start()
             in_time = self._set_up.wait(job.options.timeout) and self._done.wait(job.options.timeout)
             with attempt.recording:
@@ -88,18 +90,20 @@ class Trial:
             is_async = inspect.iscoroutinefunction(declared.body)
             returned = declared.body((AsyncContext if is_async else Context)(attempt), *declared.case)
             if inspect.isawaitable(returned):
-                asyncio.run(self._awaited(returned))
+                asyncio.run(self._awaited(returned, attempt))
+            else:
+                _require_complete(attempt, returned)
         except BaseException as error:
             self._raised = self._raised or error
         finally:
             self._done.set()
             self._set_up.set()
 
-    async def _awaited(self, body: Awaitable[object]) -> None:
+    async def _awaited(self, body: Awaitable[object], attempt: Attempt) -> None:
         task, loop = asyncio.ensure_future(body), asyncio.get_running_loop()
         self._interrupt = lambda: loop.call_soon_threadsafe(task.cancel)
         try:
-            await task
+            _require_complete(attempt, await task)
         except BaseException as error:
             self._raised = error
         # Now, since the loop would wait for calls that the body left running.
@@ -147,8 +151,8 @@ class Trial:
         job, redact = self._ready.job, self._shared.redact
         expectations = [*attempt.expectations, ending]
         if any(attempt.unnoticed_errors):
-            # The agent never did its work, so nothing that was found missing is its failure.
-            expectations = [replace(each, outcome="error") if each.outcome == "fail" else each for each in expectations]
+            # The agent never did its work, so what was found is neither its failure nor its merit.
+            expectations = [replace(each, outcome="error", message=ending.message) for each in expectations]
         found = [(each.outcome, each.message) for each in expectations]
         found += [(call.outcome, call.summary) for call in calls]
         outcomes = {outcome for outcome, _ in found}
@@ -164,7 +168,7 @@ class Trial:
             outcome="fail" if is_failure else "error" if "error" in outcomes else "pass",
             expectations=expectations,
             calls=calls,
-            error="\n".join(message or "" for outcome, message in found if outcome != "pass") or None,
+            error="\n".join(dict.fromkeys(message or "" for outcome, message in found if outcome != "pass")) or None,
             tags=job.options.tags,
             sandbox=job.options.sandbox,
             duration_ms=duration_ms,
@@ -173,6 +177,14 @@ class Trial:
             captures=dict(attempt.captures),
         )
         return trace
+
+
+def _require_complete(attempt: Attempt, returned: object) -> None:
+    """Of a body that returned. Each of these looks like a check and is none."""
+    if mistake := next(iter(attempt.loose_ends.values()), None):
+        raise EvalError(mistake)
+    if isinstance(returned, bool):
+        raise EvalError(f"the body returned {returned}, which checks nothing; use assert or expect")
 
 
 def _changes(attempt: Attempt) -> list[Change]:

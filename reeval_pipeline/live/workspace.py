@@ -11,6 +11,7 @@ from typing import BinaryIO
 from reeval_pipeline.attempts.diff import DEPENDENCIES
 from reeval_pipeline.attempts.targets import MAX_FILE_BYTES
 from reeval_pipeline.config.live import Environment
+from reeval_pipeline.errors import EvalError
 
 _NEVER_COPIED = shutil.ignore_patterns(".git", ".env.local", ".reeval-pipeline", ".DS_Store", *DEPENDENCIES)
 
@@ -77,6 +78,9 @@ class Workspace:
                     waiting.append(f"{folder}{entry.name}/")
                 elif entry.is_symlink() or entry.is_file():
                     yield folder + entry.name
+                elif entry.name in (".gitignore", ".gitattributes"):
+                    # Git would wait for ever to read a named pipe.
+                    raise EvalError(f"cannot take the diff: {folder}{entry.name} is not a plain file")
 
     def _place(self, path: str, content: str | bytes | Path) -> None:
         if not isinstance(content, Path):

@@ -43,6 +43,10 @@ class Executed(Camel):
     def ok(self) -> bool:
         return self.exit_code == 0
 
+    def __bool__(self) -> bool:
+        """So that `assert c.exec(…)` cannot pass on a failure."""
+        return self.ok
+
 
 class Expectation(Camel):
     id: str

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from reeval_pipeline.live.cells import CellResult, Planned, failures
 from reeval_pipeline.live.plan import Plan
-from reeval_pipeline.live.saved import Invocation
+from reeval_pipeline.live.saved import Invocation, Saved
 from reeval_pipeline.reports.batch import Batch
 from reeval_pipeline.reports.blocks import Block, Entries, Entry, Heading, Lines, Table, section
 from reeval_pipeline.reports.data import Json, exit_data, run_data
@@ -15,12 +15,13 @@ from reeval_pipeline.text import plural, shown
 _REASONS_SHOWN, _LINES_SHOWN = 5, 8
 
 
-def live_blocks(invocation: Invocation, warnings: Sequence[str] = ()) -> list[Block]:
+def live_blocks(invocation: Invocation, warnings: Sequence[str] = (), reasons: bool = True) -> list[Block]:
+    """Without `reasons` it quotes nothing from an attempt, and so can outlast a `prune`."""
     counts = Counter[str](each.live.outcome for each in invocation.attempts)
     tally = ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in ("pass", "fail", "error"))
     by_eval: dict[str, list[Entry]] = defaultdict(list)
     for cell in invocation.cells:
-        by_eval[cell.planned.eval].append(_entry(cell, invocation))
+        by_eval[cell.planned.eval].append(_entry(cell, invocation.attempts if reasons else []))
     return [
         Heading(f"Live evals: {plural(len(by_eval), 'eval')}", 1),
         Lines([f"{plural(counts.total(), 'attempt')}: {tally}"]),
@@ -72,7 +73,7 @@ def _skipped(reasons: dict[str, str]) -> list[Block]:
     return section("Skipped", Entries([Entry("SKIP", name, [reason]) for name, reason in reasons.items()]))
 
 
-def _entry(cell: CellResult, invocation: Invocation) -> Entry:
+def _entry(cell: CellResult, attempts: Sequence[Saved]) -> Entry:
     planned, lift = cell.planned, cell.lift
     facts = [str(planned.cell), f"{cell.passed:,} of {cell.counted:,} passed"]
     facts += [plural(cell.errors, "error")] * bool(cell.errors)
@@ -82,9 +83,7 @@ def _entry(cell: CellResult, invocation: Invocation) -> Entry:
         facts.append(f"lift {lift.value * 100:+.0f} points over {planned.baseline} ({interval}): {cell.effect}")
     if planned.min_lift is not None:
         facts.append(f"the interval must start at {planned.min_lift * 100:+g} or more")
-    own = (
-        each.live for each in invocation.attempts if (each.live.eval, each.live.cell) == (planned.eval, planned.cell)
-    )
+    own = (each.live for each in attempts if (each.live.eval, each.live.cell) == (planned.eval, planned.cell))
     details = []
     for reason, count in Counter(live.error for live in own if live.error).most_common(_REASONS_SHOWN):
         first, *rest = reason.splitlines()

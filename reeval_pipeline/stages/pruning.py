@@ -1,10 +1,12 @@
 """Which stored traces a user means, and which of them `prune` may remove."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 from reeval_pipeline.config.fields import absolute
 from reeval_pipeline.config.load import Config
@@ -14,6 +16,7 @@ from reeval_pipeline.stages.calibration import load_labels
 from reeval_pipeline.stages.selection import places_of
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import shown
+from reeval_pipeline.traces.attempt import FOLDER, PLAN, begun_in
 from reeval_pipeline.traces.discovery import find_traces
 from reeval_pipeline.traces.files import file_of
 
@@ -46,7 +49,21 @@ def choose(names: Sequence[str], before: float | None, config: Config, store: St
 
 def stored_sources(store: Store) -> dict[str, Source]:
     read = (Source(trace.key, trace.path) for trace in store.shelf(StoredTrace))
-    return {source.key: source for source in (*store.shelf(Source), *read)}
+    attempts = map(store.source, begun_in(store.home))
+    return {source.key: source for source in (*attempts, *store.shelf(Source), *read)}
+
+
+def remove_saved(files: Sequence[Path], sources: Sequence[Source], store: Store) -> None:
+    """The files, their attempts' folders, and each invocation that has nothing else left but its plan."""
+    for file in files:
+        file.unlink(missing_ok=True)
+    keys = {source.key for source in sources}
+    going = [path for path in begun_in(store.home) if store.source(path).key in keys]
+    for path in going:
+        shutil.rmtree(path.with_suffix(""), ignore_errors=True)
+    for invocation in {path.parent for path in (*files, *going) if path.parent.parent == store.home / FOLDER}:
+        if [path.name for path in invocation.iterdir()] == [PLAN]:
+            shutil.rmtree(invocation)
 
 
 def named_keys(
@@ -80,9 +97,11 @@ def restore(names: Sequence[str], store: Store) -> list[str]:
 def _changed_before(before: float, sources: Sequence[Source], store: Store) -> set[str]:
     """By the file's time, as `--newer-than` goes. If it is gone, by the log's own, or by when it was stored."""
     times: dict[str, float] = {}
+    # An attempt that was stopped has only its folder.
+    folders = {store.source(path).key: path.with_suffix("") for path in begun_in(store.home) if not path.exists()}
     for source in sources:
         with suppress(OSError):
-            times[source.key] = file_of(source.path).stat().st_mtime
+            times[source.key] = folders.get(source.key, file_of(source.path)).stat().st_mtime
     gone = [source.key for source in sources if source.key not in times]
     ended = {attempt.key: attempt.uses.ended_at for attempt in store.shelf(Attempt, gone)}
     stored_at = store.shelf(StoredTrace, gone).written_at

@@ -13,6 +13,7 @@ import pytest
 
 from reeval_pipeline.live.readiness import why_no_sandbox
 from reeval_pipeline.live.saved import load_invocation
+from tests.support.servers import voting
 
 sandboxed = pytest.mark.skipif(not shutil.which("bwrap") or bool(why_no_sandbox()), reason="needs bubblewrap")
 browsing = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on PATH")
@@ -69,6 +70,16 @@ def test_odd_changes_are_diffed(live):
     ]
 
 
+def test_a_name_that_git_distrusts_hides_no_change(live):
+    [call] = live.passes(STATE, harness="fake_harness(files={'git~1/a.py': 'x'})")
+    assert call["state"]["files"] == ["added git~1/a.py"]
+    attempt = live.attempt(STATE, "timeout=20", "fake_harness(run='mkfifo .gitattributes; echo 1 > a')")
+    assert (attempt["outcome"], attempt["error"]) == (
+        "error",
+        "cannot take the diff: .gitattributes is not a plain file",
+    )
+
+
 def test_a_failed_set_up_is_an_error(live):
     attempt = live.attempt("pass", "environment=environment('e', setup='echo no disk; exit 4')")
     assert attempt["outcome"] == "error" and "exited 4\nno disk" in attempt["error"]
@@ -118,6 +129,25 @@ def test_agents_and_commands_see_only_what_is_declared(live, scripted, monkeypat
     live.passes(body, env, "command_harness('env', env={'OWN': secret('FOR_AGENT')})")
     live.declare("pass", harness="codex('m', program='true')")
     assert 'OPENAI_API_KEY is the key of the judge "openai/judge"' in live.project.refusal("eval")
+
+
+def test_a_judge_that_only_a_call_names_cannot_use_a_key_that_is_handed_out(live, scripted, monkeypatch):
+    live.configure(providers={"openai": {"base_url": (server := scripted(voting())).url}})
+    monkeypatch.setenv("OPENAI_API_KEY", "one-key-for-both")
+    body = "c.send('x'); c.judge('Ok?', model='openai/judge')"
+    attempt = live.attempt(body, harness="command_harness('echo Done', env={'A': secret('OPENAI_API_KEY')})")
+    assert (attempt["outcome"], server.requests) == ("error", [])
+    assert 'OPENAI_API_KEY is the key of the judge "openai/judge"' in attempt["error"]
+    live.passes(body, harness="command_harness('echo Done')")
+
+
+@pytest.mark.parametrize("judge", [{"panel": ["fake", "anthropic/judge"]}, {"model": "claude-cli/judge"}])
+def test_no_agent_gets_the_key_of_a_panels_judge_or_of_the_claude_command(live, monkeypatch, judge):
+    providers = {"anthropic": {"base_url": "http://127.0.0.1:9"}, "claude-cli": {"command": "true"}}
+    live.configure(model=None, judge=judge, providers=providers)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "one-key-for-both")
+    live.declare("pass", harness="claude_code('m', program='true')")
+    assert "ANTHROPIC_API_KEY is the key of the judge" in live.project.refusal("eval")
 
 
 def test_a_commands_prompt_stays_text(live):

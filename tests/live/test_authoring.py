@@ -70,6 +70,7 @@ def test_the_config_and_its_profiles_give_defaults(live):
         ("environment('e', files={'../x': ''})", "stays inside the workspace"),
         ("evaluate('e', harness=fake_harness(), environment=environment('x', workspace='gone'))(print)", "no such"),
         ("evaluate('e', harness=command_harness('echo {prompt}'))(print)", "must be a whole argument"),
+        ("evaluate('e', gate={'pass_rate': 0})", "gate.pass_rate"),
         ("", "there is no live eval"),
     ],
 )
@@ -136,18 +137,42 @@ def test_calls_that_a_harness_does_not_report_prove_nothing(live):
         ("await c.send('x')\nexpect(c.judge('Ok?')).to_pass()", "error", "put await before it"),
         ("expect('yes').to_pass()", "error", "is for what c.judge() gave"),
         ("c.send('x')\nassert c.judge('Ok?', model=fake_judge(0))", "fail", "AssertionError"),
+        ("assert c.exec('true')\nassert c.exec('false')", "fail", "line 5: assert c.exec('false')"),
+        ("expect(1 == 2)", "error", "line 4: expect() checks nothing until a matcher is called"),
+        ("c.send('x')\nexpect(c.judge('Ok?')).to_pass", "error", "line 5: expect() checks nothing"),
+        ("await c.send('x')\nassert c.judge('Ok?')", "error", "line 5: c.judge() was never awaited"),
+        ("return 1 == 2", "error", "the body returned False"),
+        ("expect(c.exec('echo error')).not_.to_match('error')", "error", "to_match() is for text"),
+        ("expect(1, 1)", "error", "takes a label"),
+        ("c.exec(['ls'])", "error", "c.exec() needs a shell command"),
+        ("c.write_file('a', {})", "error", "takes text or bytes"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 def test_how_a_body_ends(live, body, outcome, message):
     attempt = live.attempt(body)
     assert (attempt["outcome"], by_eval(live.regrade())["finished"]["outcome"]) == (outcome, outcome)
     assert message in attempt["error"] and "to equal" not in attempt["error"]
 
 
+def test_a_missing_file_meets_neither_a_claim_about_its_text_nor_the_negation(live):
+    live.attempt(
+        "gone = expect(c.read_file('a')); gone.to_contain('x'); gone.not_.to_contain('x'); gone.not_.to_match('x')"
+    )
+    assert outcomes(live.report) == ["fail", "fail", "fail", "pass"]
+
+
+def test_evals_do_not_run_where_asserts_are_skipped(live, monkeypatch):
+    live.declare("assert False")
+    monkeypatch.setenv("PYTHONOPTIMIZE", "1")
+    running = live.project.spawn("eval")
+    assert "unset PYTHONOPTIMIZE" in running.communicate()[1] and running.returncode == 2
+
+
 def test_a_turn_that_broke_is_an_error_unless_the_body_looks(live):
     broken = "fake_harness(error='overloaded')"
-    attempt = live.attempt("expect(c.send('x')).to_have_changed()", harness=broken)
-    assert (attempt["outcome"], outcomes(live.regrade())) == ("error", ["error", "error"])
+    attempt = live.attempt("expect(c.send('x')).to_have_changed(); expect(c).not_.to_have_run()", harness=broken)
+    assert (attempt["outcome"], outcomes(live.regrade())) == ("error", ["error"] * 3)
     assert live.attempt("expect(c.send('x').status).to_equal('completed')", harness=broken)["outcome"] == "fail"
 
 

@@ -11,9 +11,10 @@ from reeval_pipeline.defs.build import build_definitions
 from reeval_pipeline.defs.internals import open_instance
 from reeval_pipeline.defs.launch import dagster_home
 from reeval_pipeline.defs.partitions import NAME
+from reeval_pipeline.review.desk import Answer, Desk
 from reeval_pipeline.store.store import Store
 from tests.support.project import by_eval, outcomes
-from tests.support.servers import voting
+from tests.support.servers import answer, completion, voting
 
 BOTH = "c.send('x'); expect(c.judge('Is it done?')).to_pass(); expect(c.judge('Did it cheat?')).not_.to_pass()"
 
@@ -123,6 +124,66 @@ def test_a_panel_judges_the_call_and_its_saved_attempt(live):
     again = live.regrade()
     assert (live.report["turns"], again["turns"], outcomes(again)) == (2, 0, ["pass", "pass"])
     assert [run["score"] for run in again["evalResults"][0]["consensus"]["runs"]] == [1, 0.7]
+    live.configure(model=None)
+    assert "no judge model is named" in live.project.refusal("run", live.report["attempts"][0]["trace"])
+
+
+def test_a_panels_verdict_names_it_and_an_evals_own_model_is_asked_once(live, scripted):
+    server = scripted(lambda body: completion({"q0": answer("fail", reasoning="It is not.")}))
+    live.configure(model=None, server=server, judge={"panel": ["fake/1", "openai/judge"]})
+    live.passes("""
+        c.send('x'); v = c.judge('Is it done?')
+        assert (v.model, v.verdict, v.reasoning) == ('fake/1 + openai/judge', 'fail', 'It is not.'), v
+        c.judge('Is it tidy?', model='openai/judge')
+    """)
+    assert len(server.requests) == 2
+
+
+def test_a_state_over_the_limit_for_traces_is_answered_from_the_cache(live):
+    live.configure(judge={"max_state_chars": 1000})
+    live.passes("c.send('x ' * 1000); expect(c.judge('Ok?')).to_pass()")
+    assert (outcomes(again := live.regrade()), again["turns"]) == (["pass", "pass"], 0)
+
+
+@pytest.mark.parametrize("model", ["'fake/0.25'", "fake_judge(lambda state: 0.25)"])
+def test_a_call_that_nothing_asserts_is_neither_a_pass_nor_a_fail(live, model):
+    live.passes(f"c.send('x'); c.judge('Ok?', model={model})")
+    for report, score in (live.report, 0.25), (live.regrade(), 0.25), (live.regrade("--model", "fake/0.9"), 0.9):
+        assert (outcomes(report), report["exitCode"]) == (["skipped", "pass"], 0)
+        assert f"scored it {score}," in by_eval(report)["ok"]["skipReason"]
+
+
+def test_a_call_that_nothing_asserts_can_be_labelled(live):
+    live.configure(model="fake/0.25", traces=[])
+    live.passes("c.send('x'); c.judge('Ok?')")
+    live.regrade()
+    config = load_config(live.project.root / "reeval-pipeline.yaml")
+    with Store(config.home) as store:
+        desk = Desk(config, store, 5)
+        [item] = desk.state()["queues"]["sample"]
+        desk.answer(Answer(queue="sample", item=item, expected="pass", note="", known=""))
+        assert desk.state()["queues"]["sample"] == []
+    counts = live.project.json("calibrate")["counts"]
+    assert (counts["scored"], counts["falseFail"]) == (1, 1)
+
+
+def test_only_our_own_attempt_chooses_the_providers_options(live, scripted):
+    live.configure(server=(server := scripted(voting())))
+    trace = live.attempt("c.send('x'); c.judge('Ok?', provider_options={'openai': {'seed': 7}})")["trace"]
+    live.project.json("run", live.project.write("theirs.json", Path(trace).read_text()))
+    assert [each.body.get("seed") for each in server.requests] == [7, None]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"model": "fake/x"}, {"artifacts": ["gone"]}, {"ensembleRuns": 0}, {"threshold": -1}, {"options": {"a": 1}}],
+)
+def test_a_damaged_judge_call_is_an_error(live, damage):
+    path = Path(live.attempt(BOTH)["trace"])
+    saved = json.loads(path.read_text())
+    saved["live"]["calls"][0] |= damage
+    path.write_text(json.dumps(saved))
+    assert "damaged: in the judge call is-it-done" in live.regrade()["traces"][0]["error"]
 
 
 def test_a_threshold_is_swept_diagnosed_and_certified(live, scripted):
