@@ -77,9 +77,10 @@ class Trial:
                 self._interrupt()
             body.join(_UNWIND_SECONDS)
             self._family.close()
-            if self._is_cancelled:
-                return None
-            return self._recorded(attempt, calls, ending, round((time.monotonic() - start) * 1000))
+            duration_ms = round((time.monotonic() - start) * 1000)
+            recorded = None if self._is_cancelled else self._recorded(attempt, calls, ending, duration_ms)
+            workspace.remove_packages()
+            return recorded
 
     def _work(self, attempt: Attempt, git: Path) -> None:
         declared = self._ready.job.declared

@@ -4,7 +4,8 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +15,7 @@ from reeval_pipeline.config.live import Environment
 from reeval_pipeline.errors import EvalError
 
 _NEVER_COPIED = shutil.ignore_patterns(".git", ".env.local", ".reeval-pipeline", ".DS_Store", *DEPENDENCIES)
+_DELETIONS_AT_ONCE = 32
 
 
 class Escape(PermissionError):
@@ -82,6 +84,13 @@ class Workspace:
                     # Git would wait for ever to read a named pipe.
                     raise EvalError(f"cannot take the diff: {folder}{entry.name} is not a plain file")
 
+    def remove_packages(self) -> None:
+        """The folders two levels down, side by side, since some disks make each deletion wait. No link is followed."""
+        with suppress(OSError), ThreadPoolExecutor(_DELETIONS_AT_ONCE) as threads:
+            for outer in [] if self.folder.resolve() != self.folder else _folders_in(self.folder):
+                for inner in _folders_in(outer):
+                    threads.submit(shutil.rmtree, inner, ignore_errors=True)
+
     def _place(self, path: str, content: str | bytes | Path) -> None:
         if not isinstance(content, Path):
             return self.write(path, content)
@@ -104,6 +113,10 @@ class Workspace:
             os.close(handle)
             raise IsADirectoryError(f"{path} is not a plain file")
         return os.fdopen(handle, "wb") if flags & os.O_WRONLY else os.fdopen(handle, "rb")
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if not path.is_symlink() and path.is_dir()]
 
 
 def _descend(root: Path, names: Sequence[str], creating: bool, opened: ExitStack) -> int | None:

@@ -102,6 +102,14 @@ def test_no_path_leaves_the_workspace(live):
     assert [path.read_text() for path in outside.parent.iterdir()] == ["PRIVATE"]
 
 
+def test_removing_a_workspace_follows_no_link(live):
+    kept = live.project.write("outside/a/b/kept.txt", "kept")
+    outside = kept.parents[2]
+    live.passes(f"c.exec('mkdir -p m/own; ln -s {outside} top; ln -s {outside} m/inner')")
+    live.passes(f"c.exec('cd ..; rmdir workspace; ln -s {outside} workspace')")
+    assert kept.exists()
+
+
 def test_the_agents_git_config_never_runs_and_hides_nothing(live):
     trap = live.project.write("trap.sh", f"#!/bin/sh\ntouch '{live.project.root}/sprung'\n")
     trap.chmod(0o755)
