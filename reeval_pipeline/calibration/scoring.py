@@ -1,16 +1,17 @@
 """Verdicts joined to labels, and counted under any setting of the judge."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reeval_pipeline.calibration.labels import EvalName, Expected, Label, Labels
 from reeval_pipeline.config.judge import Zones
-from reeval_pipeline.judging.consensus import Consensus, outcome_of
+from reeval_pipeline.judging.consensus import Consensus, as_answered, outcome_of
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import Outcome, Verdict
 
@@ -90,6 +91,8 @@ class Corpus:
     """Re-scores stored runs. It is arithmetic, and makes no call."""
 
     def __init__(self, graded: Sequence[Graded], labels: Labels) -> None:
+        named = {label.eval for own in labels.by_trace.values() for label in own.values()}
+        graded = [_with_answers(each, named) for each in graded]
         by_key = {each.key: each for each in graded}
         self.graded = graded
         self.pairs = [pair for key, each in labels.by_trace.items() for pair in join(each.values(), by_key.get(key))]
@@ -119,6 +122,13 @@ class Corpus:
 
     def review_volume(self, setting: Setting) -> int:
         return _outcomes(self.verdicts, self.ensembles(setting.ensemble_runs), setting).count("needs-review")
+
+
+def _with_answers(graded: Graded, named: Container[str]) -> Graded:
+    """An unasserted judge call counts only if labels name it."""
+    if not any(each.is_unasserted for each in graded.verdicts):
+        return graded
+    return replace(graded, verdicts=tuple(as_answered(v) if v.eval_name in named else v for v in graded.verdicts))
 
 
 def _consensus(verdicts: Sequence[Verdict], runs: int) -> list[Consensus | None]:

@@ -57,8 +57,7 @@ def prune(
             compaction.mark()
             if keys:
                 _erase_events(store, keys, choice.going)
-            for file in files:
-                file.unlink(missing_ok=True)
+            pruning.remove_saved(files, choice.going, store)
             compaction.apply()
     counts = {"traces": len(choice.going), "cachedRuns": compaction.runs, "blobs": len(compaction.blobs)}
 

@@ -44,7 +44,7 @@ def live_evals(
         finally:
             register([opened.source(path) for path in kept], opened, context.instance)
     problems = "; ".join(failures(invocation.cells))
-    report = dg.MetadataValue.md(markdown(live_blocks(invocation)))
+    report = dg.MetadataValue.md(markdown(live_blocks(invocation, reasons=False)))
     yield dg.MaterializeResult(
         metadata={"invocation": invocation.id, "attempts": len(kept), "turns": spend.turns, "report": report},
         check_results=[dg.AssetCheckResult(passed=not problems, description=problems or "Every gate was met.")],

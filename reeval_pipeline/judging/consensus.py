@@ -81,6 +81,8 @@ def outcome_of(verdict: Verdict, consensus: Consensus, zones: Zones, threshold: 
     """`threshold` takes the place of the verdict's own, if it has one."""
     own = verdict.threshold
     outcome = consensus.outcome(zones) if own is None else consensus.outcome_at(own if threshold is None else threshold)
+    if verdict.is_unasserted and outcome != "error":
+        return "skipped"
     if outcome in ("pass", "fail") and verdict.judged and verdict.judged.negated:
         outcome = "fail" if outcome == "pass" else "pass"
     if outcome in ("pass", "skipped") and verdict.judged and verdict.judged.contested:
@@ -98,11 +100,21 @@ def scored(verdict: Verdict, ensemble_runs: int, zones: Zones) -> Verdict:
     consensus = Consensus.of(judged.runs[:count])
     outcome = outcome_of(verdict, consensus, zones)
     is_waived = verdict.severity != "error" and not consensus.passes
+    skip_reason = unasserted(consensus.mean_score) if verdict.is_unasserted else NOT_APPLICABLE
     return replace(
         verdict,
         outcome=outcome,
         judged=judged if judged.ensemble_runs == count else replace(judged, ensemble_runs=count),
         findings=(Finding(NOT_MET, verdict.severity),) if outcome == "pass" and is_waived else (),
         error=judged.runs[0].error if outcome == "error" else None,
-        skip_reason=NOT_APPLICABLE if outcome == "skipped" else None,
+        skip_reason=skip_reason if outcome == "skipped" else None,
     )
+
+
+def unasserted(score: float) -> str:
+    return f"the judge scored it {score:g}, and no to_pass() says which answer is wanted"
+
+
+def as_answered(verdict: Verdict) -> Verdict:
+    """For a label to be set against: an unasserted call, with `pass` for the judge's yes and `fail` for its no."""
+    return scored(replace(verdict, severity="error"), 0, Zones()) if verdict.is_unasserted else verdict

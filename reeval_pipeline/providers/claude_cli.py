@@ -35,7 +35,7 @@ _STREAMS = ("--input-format", "stream-json", "--output-format", "stream-json", "
 _OPTIONS = {"effort": "--effort", "max_budget_usd": "--max-budget-usd"}
 # Earlier versions ignore `client_composed`, and would read and send the file behind any `@path` in a trace.
 _COMPOSED_SINCE = (2, 1, 248)
-_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 
 
 class _Result(msgspec.Struct):
@@ -123,7 +123,7 @@ class ClaudeCli(LanguageModel):
                 raise Transient(f"claude gave no answer in {timeout:g} s") from None
             except OSError as error:
                 raise Fatal(f"cannot run {self._command[0]}: {error.strerror}") from None
-        keys = [variables.get(name, "") for name in _KEY_VARIABLES]
+        keys = [variables.get(name, "") for name in KEY_VARIABLES]
         out, err = (without_keys(stream.decode(errors="replace"), keys) for stream in (done.stdout, done.stderr))
         return out, err
 

@@ -83,6 +83,11 @@ class Verdict(Camel, gc=False):
         return self.judged.threshold if self.judged else None
 
     @property
+    def is_unasserted(self) -> bool:
+        """A live eval asked the judge, and did not say which answer it wanted."""
+        return self.threshold is not None and self.severity == "notice"
+
+    @property
     def is_unfunded(self) -> bool:
         """The turn budget left it without an outcome."""
         return self.over_budget and not self.judged

@@ -133,7 +133,7 @@ class Desk:
         return self.file.read().find(item.graded.key, item.name)[1]
 
     def _by_item(self, labels: Labels) -> dict[int, Label]:
-        found = labelled(self._stored.graded, labels)
+        found = labelled(self._queues.graded, labels)
         return {self._positions[id(verdict)]: label for _, label, _, verdict in found if id(verdict) in self._positions}
 
     def _render(self, template: str, **values: object) -> str:

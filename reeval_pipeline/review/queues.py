@@ -6,8 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from reeval_pipeline.calibration.labels import EvalName, Label
 from reeval_pipeline.calibration.sampling import GRADED
+from reeval_pipeline.judging.consensus import as_answered
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import Verdict
 from reeval_pipeline.stages.answers import Answers
@@ -28,7 +31,8 @@ class Queues:
     """Lists of positions in `items`. `labels` holds the items' labels by those positions."""
 
     def __init__(self, graded: Sequence[Graded], answers: Answers, sample_size: int) -> None:
-        newest_first = sorted(graded, key=lambda each: each.trace.started_at or "", reverse=True)
+        self.graded = [replace(each, verdicts=tuple(map(as_answered, each.verdicts))) for each in graded]
+        newest_first = sorted(self.graded, key=lambda each: each.trace.started_at or "", reverse=True)
         items = [Item(each, one) for each in newest_first for one in each.verdicts if one.outcome in GRADED]
         # One question at a time is quicker to answer than one trace at a time.
         self.items = sorted(items, key=lambda item: item.name)

@@ -158,7 +158,8 @@ class _Grading:
         config = self.scope.config
         keys = [(judge, given.trace_hash, given.plan_hash) for judge in judges_for(check, config, self.pool)]
         asks = [shared.setdefault(key, Ask(*key)) for key in keys]
-        if is_over_limit(asks[0], pending.inputs, config):
+        # `c.judge()` sent its state whole, and that answer is in the cache.
+        if check.declared.threshold is None and is_over_limit(asks[0], pending.inputs, config):
             pending.held.update(asks)
         return Ensemble.of(asks, own_runs(check, config, len(asks)) or self.settings.ensemble_runs)
 
