@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from reeval_pipeline.calibration.labels import EvalName, Expected, Label, Labels
 from reeval_pipeline.calibration.scoring import classify
-from reeval_pipeline.judging.consensus import unwaived
+from reeval_pipeline.judging.consensus import as_said
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import Outcome
 from reeval_pipeline.stats import LEVEL, Stratum, sign_test, stratified
@@ -22,7 +22,7 @@ def outcomes_of(graded: Graded) -> dict[EvalName, Outcome | None]:
     """None where the judge was not asked: that is no outcome, though it is reported as a skip."""
     return {
         EvalName(each.artifact_type, each.artifact_name, each.eval_name): None if each.is_unasked else each.outcome
-        for each in unwaived(graded).verdicts
+        for each in as_said(graded).verdicts
     }
 
 

@@ -1,6 +1,6 @@
 """From an ensemble's runs to an outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -82,6 +82,8 @@ def outcome_of(verdict: Verdict, consensus: Consensus, zones: Zones, threshold: 
     """What the judge said, whatever the severity. `threshold` takes the place of the verdict's own, if it has one."""
     own = verdict.threshold
     outcome = consensus.outcome(zones) if own is None else consensus.outcome_at(own if threshold is None else threshold)
+    if verdict.is_unasserted and outcome != "error":
+        return "skipped"
     if outcome in ("pass", "fail") and verdict.judged and verdict.judged.negated:
         outcome = "fail" if outcome == "pass" else "pass"
     if outcome in ("pass", "skipped") and verdict.judged and verdict.judged.contested:
@@ -99,19 +101,31 @@ def scored(verdict: Verdict, ensemble_runs: int, zones: Zones) -> Verdict:
     outcome = outcome_of(verdict, consensus, zones)
     # As with every grader, only a finding of severity `error` fails an eval.
     is_waived = outcome == "fail" and verdict.severity != "error"
+    skip_reason = unasserted(consensus.mean_score) if verdict.is_unasserted else NOT_APPLICABLE
     return replace(
         verdict,
         outcome="pass" if is_waived else outcome,
         judged=judged if judged.ensemble_runs == count else replace(judged, ensemble_runs=count),
         findings=(Finding(NOT_MET, verdict.severity),) if is_waived else (),
         error=judged.runs[0].error if outcome == "error" else None,
-        skip_reason=NOT_APPLICABLE if outcome == "skipped" else None,
+        skip_reason=skip_reason if outcome == "skipped" else None,
     )
 
 
-def unwaived(graded: Graded) -> Graded:
-    """A judge's fail that was too slight to fail its eval is a fail again: labels say whether the assertion holds."""
-    if not any(each.findings and each.judged for each in graded.verdicts):
-        return graded
-    verdicts = [replace(each, outcome="fail") if each.findings and each.judged else each for each in graded.verdicts]
-    return replace(graded, verdicts=tuple(verdicts))
+def unasserted(score: float) -> str:
+    return f"the judge scored it {score:g}, and no to_pass() says which answer is wanted"
+
+
+def as_said(graded: Graded, unasserted_of: Container[str] | None = None) -> Graded:
+    """With the outcomes that labels are set against: a fail of any severity is a fail, and an unasserted yes a pass.
+
+    `unasserted_of` limits the latter to the evals of these names.
+    """
+
+    def said(verdict: Verdict) -> Verdict:
+        if verdict.is_unasserted and (unasserted_of is None or verdict.eval_name in unasserted_of):
+            return scored(replace(verdict, severity="error"), 0, Zones())
+        return replace(verdict, outcome="fail") if verdict.findings and verdict.judged else verdict
+
+    is_plain = not any([each.judged for each in graded.verdicts if each.severity != "error"])
+    return graded if is_plain else replace(graded, verdicts=tuple(map(said, graded.verdicts)))

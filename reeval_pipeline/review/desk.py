@@ -11,7 +11,6 @@ from reeval_pipeline.calibration.label_file import Change, LabelFile
 from reeval_pipeline.calibration.labels import Expected, Label, Labels
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import UsageError
-from reeval_pipeline.judging.consensus import unwaived
 from reeval_pipeline.reports.data import Json
 from reeval_pipeline.reports.html.evidence import evidence
 from reeval_pipeline.reports.html.templating import environment
@@ -46,8 +45,7 @@ class Desk:
         self.file = LabelFile(config.labels_file or config.base / "labels.yaml", store)
         self.redact = stored.scope.redact
         self._templates = environment(self.redact, __package__)
-        self._graded = list(map(unwaived, stored.graded))
-        self._queues = Queues(self._graded, stored.answers, sample_size)
+        self._queues = Queues(stored.graded, stored.answers, sample_size)
         self._positions = {id(item.verdict): at for at, item in enumerate(self._queues.items)}
         self._given: list[_Given] = []
         # A fault in the file is told in the terminal, before there is a page.
@@ -135,7 +133,7 @@ class Desk:
         return self.file.read().find(item.graded.key, item.name)[1]
 
     def _by_item(self, labels: Labels) -> dict[int, Label]:
-        found = labelled(self._graded, labels)
+        found = labelled(self._queues.graded, labels)
         return {self._positions[id(verdict)]: label for _, label, _, verdict in found if id(verdict) in self._positions}
 
     def _render(self, template: str, **values: object) -> str:
