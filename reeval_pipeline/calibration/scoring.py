@@ -91,7 +91,7 @@ class Corpus:
 
     def __init__(self, graded: Sequence[Graded], labels: Labels) -> None:
         named = {label.eval for own in labels.by_trace.values() for label in own.values()}
-        graded = [as_said(each, named) for each in graded]
+        self.graded = graded = [as_said(each, named) for each in graded]
         by_key = {each.key: each for each in graded}
         self.pairs = [pair for key, each in labels.by_trace.items() for pair in join(each.values(), by_key.get(key))]
         self.verdicts = [verdict for each in graded for verdict in each.verdicts]

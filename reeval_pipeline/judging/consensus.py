@@ -127,5 +127,5 @@ def as_said(graded: Graded, unasserted_of: Container[str] | None = None) -> Grad
             return scored(replace(verdict, severity="error"), 0, Zones())
         return replace(verdict, outcome="fail") if verdict.findings and verdict.judged else verdict
 
-    is_plain = not any([each.judged for each in graded.verdicts if each.severity != "error"])
+    is_plain = not any(each.judged for each in graded.verdicts if each.severity != "error")
     return graded if is_plain else replace(graded, verdicts=tuple(map(said, graded.verdicts)))
