@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import re2
@@ -22,6 +22,7 @@ _CREDENTIAL = (
 _CONSTANT = r"[A-Z0-9_]*(?:SECRET|PASSWORD|API_KEY|_TOKEN)_[A-Z0-9_]+|[A-Z0-9_]+_(?:PASS|PWD)"
 _SECRET_NAME = rf"(?:(?i:aws_\w+|(?:[\w.-]*[_.-])?{_SECRET_WORD})|{_CREDENTIAL}|{_CONSTANT})"
 _START = r"(?:^|[^\w.-]|\\n)-{0,2}"
+_KEY_END = r"-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----"
 _BARE = r"""[^\s"'\\]"""
 _QUOTED = r"""\\"[^"\n]+\\"|"(?:[^"\\\n]|\\.)+"|'[^'\n]+'"""
 
@@ -29,6 +30,8 @@ _QUOTED = r"""\\"[^"\n]+\\"|"(?:[^"\\\n]|\\.)+"|'[^'\n]+'"""
 _RULES = [
     # A key whose end line was cut off is masked as far as it looks like one.
     ("private-key", r"()-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?-----END [A-Z ]*-----|(?:[\s\d→\\]*[\w+/=]{16,})+)"),  # noqa: E501
+    # And one whose first line was, as in the end of a long output.
+    ("private-key", rf"()(?:[\w+/=]{{16,}}[\s\d→\\+-]+)+[\w+/=]*[\s\d→\\+-]*{_KEY_END}"),
     ("api-key", r"((?m:^)-?|[^\w-]|\\[nt])(?:[sprk]k-[\w-]{16,}|[sr]k_(?:live|test)_\w{16,}|(?:hf|npm)_[A-Za-z0-9]{30,}|glpat-[\w-]{20,})"),  # noqa: E501
     ("aws-access-key-id", r"()(?:AKIA|ASIA|AROA|AIDA)[A-Z0-9]{16}\b"),
     ("github-token", r"()(?:gh[pousr]|github_pat)_\w{20,}"),
@@ -59,6 +62,8 @@ _SHORTEST_KNOWN = 12
 _REPEATS_UP_TO = 200
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _MASK = b"[redacted:"
+# As a terminal gets them, or as Python and JSON spell them.
+_COLOURS = re.compile(r"(?:\x1b|\\+(?:x|u00)1b)\[[0-9;?]*[A-Za-z]")
 
 
 @cache
@@ -66,7 +71,8 @@ def _compiled() -> tuple[Any, list[tuple[bytes, Any]]]:
     """One automaton that says which rules match, and each rule's own. RE2 takes linear time on any text."""
     matching = re2.Set.SearchSet()
     for _, pattern in _RULES:
-        matching.Add(pattern.encode())
+        # Counting the letters of every word would make the whole automaton three times slower.
+        matching.Add((_KEY_END if pattern.endswith(_KEY_END) else pattern).encode())
     matching.Compile()
     return matching, [(label.encode(), re2.compile(pattern.encode())) for label, pattern in _RULES]
 
@@ -78,11 +84,11 @@ class Redactor:
         values = {*known, *(value for name, value in os.environ.items() if SECRET_VARIABLE.search(name))}
         self._known = sorted(value for value in values if len(value) >= _SHORTEST_KNOWN and value[0] not in "/~")[::-1]
         self._own = [Pattern(pattern) for pattern in patterns]
-        self._remembered = lru_cache(4096)(self._masked)
+        self._remembered = lru_cache(4096)(partial(through_colours, self._masked))
         self.identity = hashlib.sha256(repr((_RULES, _ORDINARY.pattern, patterns, self._known)).encode()).hexdigest()
 
     def __call__(self, text: str) -> str:
-        return self._remembered(text) if len(text) <= _REPEATS_UP_TO else self._masked(text)
+        return self._remembered(text) if len(text) <= _REPEATS_UP_TO else through_colours(self._masked, text)
 
     def _masked(self, text: str) -> str:
         for value in self._known:
@@ -109,6 +115,15 @@ class Redactor:
         return (
             list(map(self.within, value)) if isinstance(value, list) else self(value) if type(value) is str else value
         )
+
+
+def through_colours(mask: Callable[[str], str], text: str) -> str:
+    """A colour code can split a secret, as grep's highlight does. So text with a secret loses its codes."""
+    if "\x1b" in text or "1b[" in text:
+        bare = _COLOURS.sub("", text)
+        if (masked := mask(bare)) != bare:
+            return masked
+    return mask(text)
 
 
 def _mask(data: bytes, label: bytes, rule: Any) -> bytes:

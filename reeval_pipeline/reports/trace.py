@@ -20,8 +20,7 @@ from reeval_pipeline.traces.model import Trace
 
 def trace_data(path: Path, trace: Trace, redact: Redactor) -> Json:
     changed = Window.whole(trace).changed_files
-    return {
-        "file": str(path),
+    read = {
         "format": trace.format,
         "agent": trace.agent,
         "sessionId": trace.session_id,
@@ -30,19 +29,20 @@ def trace_data(path: Path, trace: Trace, redact: Redactor) -> Json:
         "model": trace.model,
         "startedAt": trace.started_at,
         "endedAt": trace.ended_at,
-        "prompts": list(map(redact, trace.prompts)),
-        "finalMessage": trace.final_message and redact(trace.final_message),
+        "prompts": list(trace.prompts),
+        "finalMessage": trace.final_message,
         "toolCalls": _calls(trace, by_subagents=False),
         "subagentToolCalls": _calls(trace, by_subagents=True),
         "subagents": [subagent.type for subagent in trace.subagents.values()],
-        "changedFiles": [redact(f"{status} {file}") for file, status in changed.items()],
+        "changedFiles": [f"{status} {file}" for file, status in changed.items()],
         "usage": trace.usage,
         "subagentUsage": trace.subagent_usage,
         "costUsd": trace.cost_usd,
         "compactions": trace.compactions,
         "lacks": trace.lacks,
-        "warnings": [*filter(None, [trace.why_empty]), *map(redact, trace.warnings)],
+        "warnings": [*filter(None, [trace.why_empty]), *trace.warnings],
     }
+    return {"file": str(path), **redact.within(read)}
 
 
 def trace_blocks(path: Path, trace: Trace, redact: Redactor, clip_chars: int) -> list[Block]:
@@ -65,7 +65,7 @@ def trace_blocks(path: Path, trace: Trace, redact: Redactor, clip_chars: int) ->
     }
     blocks: list[Block] = [
         Heading(shown(path), 1),
-        Table(["", ""], [[name, value] for name, value in facts.items() if value], headed=False),
+        Table(["", ""], [[name, redact(value)] for name, value in facts.items() if value], headed=False),
     ]
     state = build_state(Window.whole(trace), StateOptions(diff=False), redact, clip_chars)
     for number, turn in enumerate(state.parts.get("turns", ()), 1):
@@ -79,14 +79,14 @@ def listing_data(path: Path, redact: Redactor) -> Json:
     try:
         stat, trace = file_of(path).stat(), read_trace(path, opening_only=True)
     except (TraceError, OSError) as error:
-        return {"file": str(path), "error": str(error)}
+        return {"file": str(path), "error": redact(str(error))}
     return {
         "file": str(path),
         "mtime": datetime.fromtimestamp(stat.st_mtime).astimezone().isoformat(timespec="seconds"),
         "size": stat.st_size,
         "format": trace.format,
         "sessionId": trace.session_id,
-        "project": trace.cwd,
+        "project": trace.cwd and redact(trace.cwd),
         "firstPrompt": brief(redact(trace.prompts[0]), 200) if trace.prompts else None,
     }
 
