@@ -10,6 +10,7 @@ from reeval_pipeline.errors import UsageError
 from reeval_pipeline.providers.gate import Gate
 from reeval_pipeline.providers.local import Local
 from reeval_pipeline.providers.routing import Router
+from reeval_pipeline.stages.calibration import load_labels
 from reeval_pipeline.stages.selection import Selector
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import plural, shown
@@ -18,7 +19,13 @@ from reeval_pipeline.text import plural, shown
 def doctor(source: ConfigFlags, judge: JudgeFlags) -> int:
     """Prints a line for each check, and gives 1 if any failed. A config that cannot be read is a usage error."""
     config = configure(source, judge=judge)
-    checks: dict[str, Callable[[Config], str]] = {"config": _file, "store": _store, "traces": _traces, "judge": _judge}
+    checks: dict[str, Callable[[Config], str]] = {
+        "config": _file,
+        "store": _store,
+        "traces": _traces,
+        "labels": _labels,
+        "judge": _judge,
+    }
     problems = 0
     for name, check in checks.items():
         try:
@@ -40,6 +47,14 @@ def _store(config: Config) -> str:
 
 def _traces(config: Config) -> str:
     return plural(len(Selector().find(config).paths), "trace")
+
+
+def _labels(config: Config) -> str:
+    if not (file := config.labels_file):
+        return "none yet; `reeval-pipeline review` writes them"
+    with Store(config.home) as store:
+        load_labels(config, store)
+    return shown(file)
 
 
 def _judge(config: Config) -> str:

@@ -22,7 +22,7 @@ from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import plural, shown
 
 _TEMPLATE = """\
-# Every key is described in docs/config.md. Paths start at this file's folder.
+# Every key is described in reeval-pipeline's docs/config.md. Paths start at this file's folder.
 project: .
 {traces}
 
@@ -42,6 +42,11 @@ judge:
   # Nothing leaves this machine until a model is named.
   {model}
   max_turns: 5000
+"""
+_NEXT = """\
+  reeval-pipeline doctor            checks the set-up and the judge's key
+  reeval-pipeline run --dry-run     counts what grading would cost
+  reeval-pipeline run --limit 10    grades the ten newest traces
 """
 _HOOK_WAIT_SECONDS, _HOOK_BYTES = 1.5, 1_000_000
 
@@ -68,8 +73,8 @@ def init(traces: list[Path], model: str | None) -> None:
         else:
             judged = f"{plural(found.judged_evals, 'judged eval')} ({found.implicit_evals:,} implicit)"
             print(f"Found {plural(found.traces, 'trace')}, with {judged} of {found.evals:,} in all.")
-    first = "" if model else "name judge.model in it (or pass --deterministic-only), then "
-    print(f"Next: {first}see the cost with `reeval-pipeline run --dry-run`, and grade with `reeval-pipeline run`.")
+    print("Next:" if model else "Next, name judge.model in it, or add --deterministic-only to each of these:")
+    print(_NEXT, end="")
 
 
 def capture(

@@ -128,8 +128,9 @@ def _agents(batch: Batch) -> Table:
     rows: list[list[str | int]] = []
     for (agent, model), graded in batch.by_agent().items():
         tally = Tally.of(verdict for each in graded for verdict in each.verdicts)
-        rows.append([agent, model, len(graded), percent(tally.rate), tally.passed, tally.fail, tally.needs_review])
-    return Table(["agent", "model", "traces", "rate", "pass", "fail", "review"], rows)
+        counts = (tally.passed, tally.fail, tally.needs_review, tally.error)
+        rows.append([agent, model, len(graded), percent(tally.rate), *counts])
+    return Table(["agent", "model", "traces", "rate", "pass", "fail", "review", "error"], rows)
 
 
 def _coverage(batch: Batch) -> Table:

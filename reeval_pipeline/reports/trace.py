@@ -97,7 +97,7 @@ def listing_blocks(listed: Sequence[Json], warnings: Sequence[str]) -> list[Bloc
             each.get("mtime", "")[:16].replace("T", " "),
             -(-each.get("size", 0) // 1000),
             shown(each["file"]),
-            brief(each.get("error") or each["firstPrompt"] or "", 60),
+            brief(each.get("error") or each["firstPrompt"] or "(none)", 60),
         ]
         for each in listed
     ]

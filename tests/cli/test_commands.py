@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from tests.support.project import outcomes
-from tests.support.sessions import simple
+from tests.support.sessions import Session, simple
 
 
 def test_init_writes_a_config_that_works(project):
@@ -64,3 +64,30 @@ def test_capture_does_not_wait_for_a_hook_to_close_its_end(project):
         print('{"session_id": "a"}', file=hook.stdin, flush=True)
         assert hook.wait(60) == 0
     assert (project.root / ".manni/tracevals/sessions/a.json").exists()
+
+
+def test_doctor_finds_a_broken_labels_file(project):
+    project.configure()
+    project.trace()
+    project.labels(("a", "pass"))
+    assert "ok    labels labels.yaml" in project.cli("doctor").out
+    project.labels(("a", "maybe"))
+    result = project.cli("doctor")
+    assert (result.code, "FAIL  labels labels.yaml:" in result.out) == (1, True)
+
+
+def test_a_dry_calibration_counts_what_the_sweep_then_pays(project, standin):
+    project.configure(server=(server := standin()))
+    project.trace("a"), project.trace("b")
+    project.labels(("a", "pass"))
+    counted = [project.json("calibrate", "--dry-run", *flags)["turns"] for flags in ([], ["--sweep"])]
+    assert (counted, server.requests) == ([6, 10], [])
+    assert project.json("calibrate", "--sweep")["turns"] == 10
+
+
+def test_an_agents_rate_is_shown_beside_its_errors(project, scripted):
+    project.configure(server=scripted((404, "No such model.")))
+    for model in ("small", "large"):
+        project.trace(model, Session(model).user("Go.").say("Done.", model=model))
+    header, row = project.cli("run").out.split("By agent\n")[1].splitlines()[:2]
+    assert dict(zip(header.split(), row.split(), strict=True))["error"] == "1"

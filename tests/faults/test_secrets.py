@@ -102,7 +102,7 @@ def test_a_traces_secrets_reach_nothing(project, judge, review):  # noqa: F811
         ]
     )
     invalid = {"id": "invalid", "assertion": "It is.", "weight": f"near-mistake {'.' * 25} ghp_{secret('mistake')}"}
-    project.rules({"id": "polite", "assertion": "It was polite."}, invalid, body=planted("artifact"))
+    project.rules({"id": "near-name", "assertion": "It was polite."}, invalid, body=planted("artifact"))
     session = Session(cwd=f"/home/dev/vault/{secret('folder')}", gitBranch=f"near-branch/vault/{secret('branch')}")
     session.user(planted("prompt")).bash(planted("command"), planted("output"))
     session.edit(f"vault/{secret('path')}", old=planted("removed"), new=planted("added"))
@@ -125,7 +125,7 @@ def test_a_traces_secrets_reach_nothing(project, judge, review):  # noqa: F811
     outlets["HTML"] = written(project, "report", "-o"), [*steps, "added", "reasoning", "stderr"]
     outlets["review"] = pages(review()), [*steps, "added", "artifact"]
     project.cli("run", "--model", "fake")
-    outlets |= printed(project, "compare", "model=fake", shows=[])
+    outlets |= printed(project, "compare", "model=fake", shows=["name"])
     inspect(outlets)
 
 
