@@ -2,12 +2,14 @@
 
 import io
 import json
+import string
 from pathlib import Path
 
 from reeval_pipeline.errors import UsageError
 
 # A labels file for 100,000 verdicts is about 12 MB, and nothing else that people write comes near.
 MAX_TEXT_BYTES = 20_000_000
+_WORD = string.ascii_letters + string.digits + "_-+/=."
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
@@ -49,6 +51,8 @@ def clipped(text: str, limit: int) -> str:
 
 
 def brief(text: str, limit: int) -> str:
-    """One line of at most `limit` characters."""
+    """One line of at most `limit` characters. It ends on a whole word, since half a secret could not be redacted."""
     line = " ".join(text.split())
-    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+    if len(line) <= limit:
+        return line
+    return f"{line[:limit].rstrip(_WORD)[: limit - 1]}…"

@@ -72,11 +72,12 @@ def calibrate(
     labels: LabelFlags,
     output: OutputFlags,
     sweep: Annotated[bool, Option("--sweep", help="Also score the runs at every setting of the grid.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the labels, count the cost, and stop.")] = False,
 ) -> None:
     """Measure the verdicts against labels."""
     from reeval_pipeline.cli import grading
 
-    raise Exit(grading.calibrate(traces, config, judge, labels, output, sweep))
+    raise Exit(grading.calibrate(traces, config, judge, labels, output, sweep, dry_run))
 
 
 @app.command()
@@ -227,7 +228,10 @@ def query(
     config: ConfigFlags,
     output: OutputFlags,
 ) -> None:
-    """Read the store with SQL."""
+    """Read the store with SQL.
+
+    For example: "SELECT eval, outcome, count(*) AS n FROM results GROUP BY ALL", or "DESCRIBE results".
+    """
     from reeval_pipeline.cli import upkeep
 
     upkeep.query(sql, config, output)

@@ -60,19 +60,28 @@ def print_estimate(
 
 
 def calibrate(
-    traces: TraceFlags, source: ConfigFlags, judge: JudgeFlags, limits: LabelFlags, output: OutputFlags, sweep: bool
+    traces: TraceFlags,
+    source: ConfigFlags,
+    judge: JudgeFlags,
+    limits: LabelFlags,
+    output: OutputFlags,
+    sweep: bool,
+    is_dry: bool,
 ) -> int:
     refuse_ci_formats(output)
     config = configure(source, traces, judge, limits)
     with Store(config.home) as store:
         if not (labels := calibration.load_labels(config, store)):
             raise UsageError(
-                "there is no labels file: write labels.yaml, or name one with --labels or calibrate.labels"
+                "there is no labels file: label some verdicts with `reeval-pipeline review`, write labels.yaml, "
+                "or name one with --labels or calibrate.labels"
             )
         selection = select(selector(traces), config, store, kept_traces(store, config, labels.by_trace))
         keys = set(selection.keys)
         labels.require_corpus(keys)
         check_labels(labels, selection, config, store)
+        if is_dry:
+            return print_estimate(selection, config, store, output, keys if sweep else ())
         batch = _grade(selection, config, store, swept=keys if sweep else ())
     report = calibrated(batch.graded, labels, Answers(Scope(config, store, [])), config)
     rows = calibration.sweep(report, config.settings) if sweep else None

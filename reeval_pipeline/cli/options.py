@@ -137,7 +137,7 @@ class OutputFlags:
             "-f",
             "--format",
             metavar="FORMAT",
-            help="pretty, json or markdown; for run and materialize also github, sarif or junit.",
+            help="pretty, json or markdown; for run, materialize and eval also github, sarif or junit.",
         ),
     ] = Format.pretty
     output: Annotated[Path | None, Option("-o", "--output", help="Also write the report to this file.")] = None

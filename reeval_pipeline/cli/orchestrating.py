@@ -1,6 +1,7 @@
 """`materialize` and `ui`."""
 
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -117,4 +118,6 @@ def ui(source: ConfigFlags, port: int) -> None:
         "DAGSTER_DISABLE_TELEMETRY": "1",
     }
     arguments = ["dev", "-m", "reeval_pipeline.defs.definitions", "--host", "127.0.0.1", "--port", str(port)]
+    # A script's background job ignores SIGINT, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execve(sys.executable, [sys.executable, "-m", "dagster", *arguments], environment)

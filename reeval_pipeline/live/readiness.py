@@ -19,7 +19,7 @@ from reeval_pipeline.live.plan import Job
 from reeval_pipeline.live.shell import values
 from reeval_pipeline.providers.hosted import Hosted
 from reeval_pipeline.providers.keys import Variables, redactor_for
-from reeval_pipeline.redaction import Redactor
+from reeval_pipeline.redaction import Redactor, through_colours
 
 # Masking a shorter value would damage ordinary words.
 _SHORTEST_SECRET = 6
@@ -35,6 +35,9 @@ class Masks(Redactor):
         self.identity = self._usual.identity
 
     def __call__(self, text: str) -> str:
+        return through_colours(self._masked, text)
+
+    def _masked(self, text: str) -> str:
         for value in self._declared:
             text = text.replace(value, "[redacted:known-secret]")
         # Half a surrogate pair cannot be stored.

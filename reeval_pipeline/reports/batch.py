@@ -127,7 +127,7 @@ class Batch:
         for each in self.graded:
             for warning in trace_warnings(each):
                 paths[warning].append(each.trace.path)
-        named = {what: some([*map(shown, who[:3]), *who[3:]], 3) for what, who in paths.items()}
+        named = {what: some([shown(who[0]), *who[1:]], 1) for what, who in paths.items()}
         return [*self.notices, *(f"{who}: {what}" for what, who in named.items())]
 
     def _grouped(self, key: Callable[[Verdict], str]) -> dict[str, Group]:

@@ -189,6 +189,9 @@ class _Grading:
             return replace(verdict, over_budget=True, skip_reason=self.pool.budget.refusal, turns=turns)
         # A failed extra run leaves the sweep short of runs. It is no reason to send a cell to review.
         runs = (*runs[:count], *takewhile(lambda run: run.vote, runs[count:]))
+        for run in runs:
+            # A cached run may be older than a pattern of judge.redact.
+            run.reasoning = run.reasoning and self.scope.redact(run.reasoning)
         judged = Judged(
             judge=ensemble.key,
             trace_hash=asks[0].trace_hash,
