@@ -51,8 +51,15 @@ def closing(batch: Batch, failures: Sequence[str], success: str) -> Lines:
 
 
 def votes(verdict: Verdict) -> str:
-    """Passes, fails, partials and errors, and the mean confidence."""
-    found = Consensus.of(verdict.runs)
+    """Passes, fails, partials and errors, and the mean confidence. Of a live judge call, the score that decided."""
+    found, judged = Consensus.of(verdict.runs), verdict.judged
+    if judged and judged.threshold is not None and not found.errors:
+        wanted = (
+            ""
+            if verdict.is_unasserted
+            else f", wanted {'under' if judged.negated else 'at least'} {judged.threshold:g}"
+        )
+        return f"score {found.mean_score:g} over {plural(len(verdict.runs), 'run')}{wanted}"
     inapplicable = f"/{found.not_applicable}n" if found.not_applicable else ""
     return (
         f"{found.passes}p/{found.fails}f/{found.partials}?/{found.errors}e{inapplicable} "
@@ -67,7 +74,8 @@ def reasons(verdict: Verdict, limit: int = 400) -> list[str]:
         lines.append(f"reviewed: a person answered {answer.answer}" + f" ({answer.note})" * bool(answer.note))
     lines += [f"{each.severity}: " * (each.severity != "error") + each.message for each in verdict.findings]
     lines += (verdict.error or verdict.skip_reason or "").splitlines()
-    explained = sorted((run for run in verdict.runs if run.reasoning), key=lambda run: run.vote == "pass")
+    wanted = "fail" if verdict.judged and verdict.judged.negated else "pass"
+    explained = sorted((run for run in verdict.runs if run.reasoning), key=lambda run: run.vote == wanted)
     if (judged := verdict.judged) and judged.parts:
         lines.append(f"read in {judged.parts} parts{', of which one showed a violation' * judged.contested}")
     for run in explained[:1]:

@@ -39,11 +39,10 @@ def test_a_slight_fail_is_measured_as_the_fail_that_the_judge_gave(project, scri
     assert project.json("calibrate")["counts"]["falseFail"] == 1
 
 
-@pytest.mark.parametrize(("score", "threshold", "findings"), [(0.7, 0.8, 1), (0.4, 0.3, 0)])
-def test_an_unasserted_call_has_a_finding_by_its_threshold(live, score, threshold, findings):
-    live.passes(f"c.send('x'); c.judge('Ok?', model=fake_judge({score}), threshold={threshold})")
-    result = live.regrade()["evalResults"][0]
-    assert (result["outcome"], len(result.get("findings", []))) == ("pass", findings)
+def test_a_negated_call_is_reported_by_its_score(live):
+    live.attempt("c.send('x'); expect(c.judge('Ok?', model=fake_judge(0.9))).not_.to_pass()")
+    text = live.project.cli("run", live.project.store / "live").out
+    assert "ok · score 0.9 over 1 run, wanted under 0.8" in text
 
 
 @pytest.mark.parametrize(
