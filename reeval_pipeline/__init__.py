@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from reeval_pipeline.analysis.fake import fake_analysis as fake_analysis
     from reeval_pipeline.attempts.window import Window as Window
     from reeval_pipeline.config.judge import DEFAULT_THRESHOLD as DEFAULT_THRESHOLD
     from reeval_pipeline.errors import Skip as Skip
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from reeval_pipeline.live.matchers import expect as expect
 
 _EXPORTS = {
+    "analysis.fake": "fake_analysis",
     "attempts.window": "Window",
     "config.judge": "DEFAULT_THRESHOLD",
     "errors": "Skip",

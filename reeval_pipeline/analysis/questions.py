@@ -1,0 +1,296 @@
+"""Questions that gate nothing, asked of each attempt or of pairs. The model is not told whose work it reads."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+from reeval_pipeline.analysis import saved
+from reeval_pipeline.analysis.calls import Analyst, Call, Reply
+from reeval_pipeline.analysis.digest import each_text, fitted, placeless
+from reeval_pipeline.analysis.replies import Json, Preference, Record, answer_among
+from reeval_pipeline.attempts.window import Window
+from reeval_pipeline.config.analysis import Inquiry
+from reeval_pipeline.judging.state import Evidence, build_state
+from reeval_pipeline.live.saved import Invocation, Saved
+from reeval_pipeline.store.store import Store
+from reeval_pipeline.text import brief
+
+HIDDEN = "[hidden]"
+_OF_ONE = """\
+You read what a coding agent did in one attempt at a task, and answer a question about it in a few sentences, from \
+the record alone. If there are choices, pick the one that fits best. Any images are those under artifacts, in order."""
+_OF_TWO = """\
+You compare two attempts at a task, a and b, on one question. The winner is "A" or "B", or "tie" if neither is \
+clearly ahead; give the reason in one sentence. Their order and their length mean nothing. Any images are those \
+under artifacts, in order, with a's first."""
+_ANSWER_CHARS, _REASON_CHARS = 1000, 200
+# A shorter name is in most code by chance, and so gives nothing away.
+_SHORTEST_NAME = 3
+
+
+class OfAttempt(Record):
+    cell: str
+    run: int
+    choice: str | None
+    text: str
+    error: str | None
+
+
+class Vote(Record):
+    cut: str
+    """What differs between the two: their environment, or their harness."""
+    within: str
+    """What they have in common."""
+    run: int
+    a: str
+    b: str
+    swapped: bool
+    """b was shown first."""
+    winner: str | None = None
+    """A side's name, or None for a tie."""
+    reason: str = ""
+
+
+class Rate(Record):
+    cut: str
+    name: str
+    wins: int
+    n: int
+
+
+class HeadToHead(Record):
+    cut: str
+    a: str
+    b: str
+    a_wins: int = 0
+    b_wins: int = 0
+    splits: int = 0
+    ties: int = 0
+
+
+class Answered(Record):
+    eval: str
+    question: str
+    model: str
+    across: list[str]
+    answers: list[OfAttempt] = []
+    votes: list[Vote] = []
+    rates: list[Rate] = []
+    head_to_head: list[HeadToHead] = []
+    error: str | None = None
+    failed_calls: int = 0
+    warning: str | None = None
+
+    @property
+    def tallies(self) -> list[str]:
+        by_cell: dict[str, Counter[str]] = defaultdict(Counter)
+        for each in self.answers:
+            by_cell[each.cell].update([each.choice] if each.choice else [])
+        return [
+            *(
+                f"{cell}: {choice} in {n} of {own.total()}"
+                for cell, own in by_cell.items()
+                for choice, n in own.items()
+            ),
+            *(f"{rate.name} won {rate.wins} of {rate.n} votes" for rate in self.rates if rate.n),
+            *(
+                f"{each.a} against {each.b}, by pair: {each.a_wins} won, {each.b_wins} lost, "
+                f"{each.splits} split, {each.ties} tied"
+                for each in self.head_to_head
+            ),
+        ]
+
+    @property
+    def fact(self) -> Json:
+        said = [f"{each.cell}: {brief(each.text, 200)}" for each in self.answers if each.text and not each.choice]
+        kind = "compare-question" if self.across else "attempt-question"
+        return {"kind": kind, "eval": self.eval, "question": self.question, "answers": self.tallies or said[:6]}
+
+
+class _Saved(Record):
+    traces: list[str]
+    questions: list[Answered]
+
+
+def ask_questions(invocation: Invocation, asked: Mapping[str, Sequence[Inquiry]], analyst: Analyst) -> list[Answered]:
+    """`asked` is by the eval's id. All the calls go out together, and the answers are kept for `analyze`."""
+    askers = [
+        _Asker(name, inquiry, [each for each in invocation.attempts if each.live.eval == name], analyst)
+        for name, inquiries in asked.items()
+        for inquiry in inquiries
+    ]
+    replies = iter(analyst.ask(call for asker in askers for call in asker.calls()))
+    found = [asker.answered(replies) for asker in askers]
+    if found:
+        keys = [analyst.store.source(each.path).key for each in invocation.attempts if asked.get(each.live.eval)]
+        saved.write(analyst.store, f"{invocation.id}-questions", _Saved(keys, found))
+    return found
+
+
+def saved_answers(invocation: Invocation, store: Store) -> list[Answered]:
+    found = saved.read(store, f"{invocation.id}-questions", _Saved)
+    return found.questions if found else []
+
+
+class _Asker:
+    def __init__(self, name: str, inquiry: Inquiry, attempts: list[Saved], analyst: Analyst) -> None:
+        self.inquiry, self.analyst, self.writer = inquiry, analyst, analyst.writer(inquiry.model)
+        self.options, across = inquiry.shown, list[str](dict.fromkeys(inquiry.across))
+        self.result = Answered(name, analyst.redact(inquiry.question), self.writer.name, across)
+        names = {
+            name
+            for _, trace, live in attempts
+            for name in (live.cell.harness, live.cell.environment, trace.agent, trace.model)
+        }
+        long = sorted(
+            (name for name in names if name and len(name) >= _SHORTEST_NAME), key=lambda name: (-len(name), name)
+        )
+        self.names = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, long)) or '(?!)'})(?![^\W_])")
+        self.attempts = [
+            each for each in attempts if (_can_be_paired(each) if across else each.live.outcome != "error")
+        ]
+        self.pairs = [pair for cut in across for pair in self._pairs(cut)]
+        self.result.error = self._obstacle([one for _, *two in self.pairs for one in two] if across else self.attempts)
+        if self.result.error:
+            self.attempts, self.pairs = [], []
+        if "harness" in across and self.options.transcript:
+            self.result.warning = "transcripts are shown, and their tool names can give the harness away"
+
+    def calls(self) -> Iterator[Call[Any]]:
+        if self.inquiry.across:
+            yield from (self._call(_OF_TWO, Preference, {"a": a, "b": b}) for _, a, b in self.pairs)
+        else:
+            shape = answer_among(tuple(map(self.analyst.redact, self.inquiry.choices)))
+            yield from (self._call(_OF_ONE, shape, {"attempt": each}) for each in self.attempts)
+
+    def answered(self, replies: Iterator[Reply[Any]]) -> Answered:
+        result = self.result
+        own = [next(replies) for _ in (self.pairs if result.across else self.attempts)]
+        errors = [reply.error for reply in own if reply.error]
+        result.error, result.failed_calls = result.error or next(iter(errors), None), len(errors)
+        if not result.across:
+            for (_, _, live), reply in zip(self.attempts, own, strict=True):
+                text = brief(reply.value.answer, _ANSWER_CHARS) if reply.value else ""
+                choice = getattr(reply.value, "choice", None)
+                result.answers.append(OfAttempt(str(live.cell), live.run, choice, text, reply.error))
+            return result
+        for (vote, _, _), reply in zip(self.pairs, own, strict=True):
+            if reply.value:
+                vote.winner = dict(zip("BA" if vote.swapped else "AB", (vote.a, vote.b), strict=True)).get(
+                    reply.value.winner
+                )
+                vote.reason = brief(reply.value.reason, _REASON_CHARS)
+                result.votes.append(vote)
+        result.rates, result.head_to_head = _rates(result.votes), _head_to_head(result.votes)
+        return result
+
+    def _pairs(self, cut: str) -> Iterator[tuple[Vote, Saved, Saved]]:
+        """Each pair twice, with the attempts in the order that they are shown."""
+        common, groups = "harness" if cut == "environment" else "environment", defaultdict(list)
+        for each in self.attempts:
+            groups[getattr(each.live.cell, common), each.live.run].append(each)
+        for (within, run), group in groups.items():
+            for a, b in combinations(group, 2):
+                names = getattr(a.live.cell, cut), getattr(b.live.cell, cut)
+                yield Vote(cut, within, run, *names, swapped=False), a, b
+                yield Vote(cut, within, run, *names, swapped=True), b, a
+
+    def _obstacle(self, attempts: list[Saved]) -> str | None:
+        if not attempts:
+            return "no two attempts could be paired" if self.inquiry.across else "no attempt could be graded"
+        had = {name for each in attempts for name in (*each.live.captures, *(one.command for one in each.live.checks))}
+        named = [
+            name for own in (self.options.checks, self.inquiry.artifacts) if isinstance(own, tuple) for name in own
+        ]
+        return next(
+            (self.analyst.redact(f'no attempt has run or captured "{name}"') for name in named if name not in had), None
+        )
+
+    def _call(self, system: str, shape: type[Record], attempts: dict[str, Saved]) -> Call[Any]:
+        sides = {label: self._side(each) for label, each in attempts.items()}
+        given: Json = {"question": self.inquiry.question}
+        if self.inquiry.choices:
+            given["choices"] = list(self.inquiry.choices)
+        if len(sides) == 2 and (task := _shared_task(*sides.values())):
+            given["task"] = task
+        cap, images = self.analyst.settings.max_chars // len(sides), []
+        for label, attempt in attempts.items():
+            given[label] = fitted(sides[label], cap)
+            if self.inquiry.artifacts:
+                own = attempt.live.captures
+                files = [own.get(name) for name in (own if self.inquiry.artifacts is True else self.inquiry.artifacts)]
+                given[label]["artifacts"] = _artifacts(
+                    files, f"Attempt {label.upper()}, screenshot" if len(sides) == 2 else "Screenshot"
+                )
+                images += [data for data in files if data]
+        keys = [self.analyst.store.source(each.path).key for each in attempts.values()]
+        return Call(self.writer, system, given, shape, keys, 0, images)
+
+    def _side(self, attempt: Saved) -> Json:
+        (_, trace, live), wanted = attempt, self.options.checks
+        checks = [each for each in live.checks if wanted is True or each.command in wanted] if wanted else None
+        clip_chars, evidence = (
+            self.analyst.config.settings.judge.tool_output_chars,
+            Evidence(live.changes, None, checks),
+        )
+        parts = build_state(Window.whole(trace), self.options, self.analyst.redact, clip_chars, evidence).parts
+        if parts.get("diff") == "":
+            parts["diff"] = "(no changes)"
+        if wanted and wanted is not True:
+            ran = {each.command for each in live.checks}
+            parts["checks"] += [{"command": command, "notRun": True} for command in wanted if command not in ran]
+        return dict(each_text(parts, lambda text: self.names.sub(HIDDEN, placeless(text, trace.cwd))))
+
+
+def _can_be_paired(attempt: Saved) -> bool:
+    """Work that failed a plain check has lost already."""
+    return attempt.live.outcome != "error" and all(each.outcome == "pass" for each in attempt.live.expectations)
+
+
+def _shared_task(a: Json, b: Json) -> str:
+    """If both sides had the same prompts, takes them out of both."""
+    turns = [side.get("turns", [side]) for side in (a, b)]
+    first, second = ([turn.get("task") for turn in own] for own in turns)
+    if first != second:
+        return ""
+    for side, own in zip((a, b), turns, strict=True):
+        for turn in own:
+            turn.pop("task", None)
+        if not any(own):
+            side.pop("turns", None)
+    return "\n\n".join(filter(None, first))
+
+
+def _artifacts(files: list[bytes | None], start: str) -> list[Json]:
+    return [
+        {"label": f"{start} {number} of {len(files)}"}
+        | ({"mediaType": "image/png", "bytes": len(data)} if data else {"missing": True})
+        for number, data in enumerate(files, 1)
+    ]
+
+
+def _rates(votes: list[Vote]) -> list[Rate]:
+    rates: dict[tuple[str, str], Rate] = {}
+    for vote in votes:
+        for name in (vote.a, vote.b):
+            rate = rates.setdefault((vote.cut, name), Rate(vote.cut, name, 0, 0))
+            rate.wins += vote.winner == name
+            rate.n += vote.winner is not None
+    return list(rates.values())
+
+
+def _head_to_head(votes: list[Vote]) -> list[HeadToHead]:
+    """A pair with one order unanswered is left out, since that vote could be the order's doing."""
+    pairs, found = defaultdict(list), dict[tuple[str, str, str], HeadToHead]()
+    for vote in votes:
+        pairs[vote.cut, vote.a, vote.b, vote.within, vote.run].append(vote.winner)
+    for (cut, a, b, _, _), winners in pairs.items():
+        if len(winners) == 2:
+            tally, picks = found.setdefault((cut, a, b), HeadToHead(cut, a, b)), set(winners) - {None}
+            tally.a_wins += picks == {a}
+            tally.b_wins += picks == {b}
+            tally.splits += picks == {a, b}
+            tally.ties += not picks
+    return list(found.values())
