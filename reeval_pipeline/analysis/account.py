@@ -14,7 +14,7 @@ from reeval_pipeline.analysis.citing import Drop, false_count, holds, numbers, q
 from reeval_pipeline.analysis.commands import runnable
 from reeval_pipeline.analysis.digest import Digest
 from reeval_pipeline.analysis.fake import FakeWriter
-from reeval_pipeline.analysis.recorded import digest_of_traces, fingerprint
+from reeval_pipeline.analysis.recorded import fingerprint
 from reeval_pipeline.analysis.replies import Account, Action, Cited, Claim, Edit, Record, TraceAccount
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.stages.stored import Stored
@@ -102,13 +102,11 @@ def analyse(digest: Digest, scope: str, analyst: Analyst) -> Analysis:
     return result
 
 
-def analyse_traces(stored: Stored, analyst: Analyst) -> Analysis:
-    """Of all the stored verdicts. It is kept for the HTML report, unless it failed."""
-    result = analyse(digest_of_traces(stored), TRACES, analyst)
+def keep(result: Analysis, stored: Stored) -> None:
+    """For the HTML report. One that failed leaves the last in place."""
     if not result.error:
         result.verdicts = fingerprint(stored)
         saved.write(stored.store, TRACES, result)
-    return result
 
 
 class _Validator:
@@ -128,6 +126,8 @@ class _Validator:
         if isinstance(said, TraceAccount):
             self._causes(said.causes)
             self._edits(said.edits)
+        if not self._stands("confidence", confidence.why, self._problem(confidence.why, [], everything)):
+            confidence = replace(confidence, why="")
         if self.found.dropped:
             confidence = replace(confidence, overall="low")
         elif self.found.invalid and confidence.overall == "high":

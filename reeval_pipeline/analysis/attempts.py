@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from reeval_pipeline.analysis.answers import Answered
 from reeval_pipeline.analysis.digest import Digest, Evidence, assemble, in_turns, step_lines
-from reeval_pipeline.analysis.questions import Answered
 from reeval_pipeline.analysis.recorded import chosen
 from reeval_pipeline.analysis.replies import Json
 from reeval_pipeline.analysis.tried import Tried, by_eval, checks_of, excerpt, last_steps

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -11,12 +11,13 @@ from msgspec import field, to_builtins
 
 from reeval_pipeline.analysis import saved
 from reeval_pipeline.analysis.calls import Analyst, Call, Reply, Shape
-from reeval_pipeline.analysis.citing import Drop, has_word, text_of
+from reeval_pipeline.analysis.citing import Drop, text_of
 from reeval_pipeline.analysis.digest import size
 from reeval_pipeline.analysis.facts import Facts
-from reeval_pipeline.analysis.remarks import CONCERNS, SUGGESTIONS, Remark, by_rule, gated
-from reeval_pipeline.analysis.replies import Cited, Headline, Intent, Json, NamedTools, Observations, Record, Row
+from reeval_pipeline.analysis.remarks import CONCERNS, SUGGESTIONS, Remark, by_rule
+from reeval_pipeline.analysis.replies import Cited, Headline, Intent, Json, Observations, Record
 from reeval_pipeline.analysis.sentences import Fault, Sentences, Source
+from reeval_pipeline.analysis.slots import Checked, OfEval, observed
 from reeval_pipeline.analysis.tried import by_eval
 from reeval_pipeline.config.analysis import CHARS_PER_TOKEN
 from reeval_pipeline.errors import UsageError
@@ -41,17 +42,8 @@ each attempt's last text names. Cite facts (F1), attempts (A1) or their lines (A
 remarks are about the eval and not the agent. Each quotes one line of source, at L<n>, and is of one of these kinds: \
 {_KINDS}. Most evals need none.{_STYLE}"""
 _HEADLINE = f"You sum up a run of evals in one sentence, or null if nothing stands out. Cite the evals (F1).{_STYLE}"
-_MOST_FINDINGS, _EARLIER, _REPLY_TOKENS, _MOST_HEADLINED = 3, 5, 2000, 50
+_EARLIER, _REPLY_TOKENS, _MOST_HEADLINED = 5, 2000, 50
 _SEEN = "remarks"
-
-
-class OfEval(Record):
-    eval_id: str
-    intent: Intent
-    answer: Cited | None = None
-    findings: list[Cited] = []
-    rows: list[Row] = []
-    named_tools: list[NamedTools] = []
 
 
 class Validation(Record):
@@ -77,22 +69,6 @@ class Insights(Record):
 
 class _Seen(Record):
     ids: list[str]
-
-
-@dataclass
-class _Checked:
-    """What is left of one reply."""
-
-    kept: Any
-    drops: list[Drop]
-    retry: list[str]
-
-    def take(self, slot: str, said: Cited, found: Cited | Fault) -> Cited | None:
-        if isinstance(found, Cited):
-            return found
-        self.drops.append(Drop(slot, said.text, found.reason))
-        self.retry += [f"{slot}: {found.reason}"] * found.is_wording
-        return None
 
 
 def write_insights(invocation: Invocation, analyst: Analyst) -> Insights:
@@ -127,7 +103,7 @@ class _Run:
         for intent in intents.values():
             intent.job = "other" if intent.confidence == "low" else intent.job
         calls = {id: self._observing(self.evals[id], intent) for id, intent in intents.items()}
-        for found, remarks in self._checked(calls, lambda id, said: _observed(self.evals[id], intents[id], said)):
+        for found, remarks in self._checked(calls, lambda id, said: observed(self.evals[id], intents[id], said)):
             result.evals.append(found)
             result.remarks += remarks
         if result.evals:
@@ -198,8 +174,8 @@ class _Run:
             )
         sentences = Sentences(sources, "\n".join(facts.own_words for facts, _ in shown))
 
-        def check(_: str, said: Headline) -> _Checked:
-            checked = _Checked(None, [], [])
+        def check(_: str, said: Headline) -> Checked:
+            checked = Checked(None, [], [])
             if line := said.headline:
                 figures = map(int, re.findall(r"(\d{1,9}) evals?\b", line.text))
                 is_wrong = any(each not in (*verdicts.values(), verdicts.total()) for each in figures)
@@ -212,7 +188,7 @@ class _Run:
         )
         self.result.headline = next(iter(self._checked({"headline": call}, check)), None)
 
-    def _checked(self, calls: dict[str, Call[Shape]], check: Callable[[str, Shape], _Checked]) -> list[Any]:
+    def _checked(self, calls: dict[str, Call[Shape]], check: Callable[[str, Shape], Checked]) -> list[Any]:
         """A reply with a fault of wording is asked for once more. If that call fails, the first reply stands."""
         checked = {id: check(id, said) for id, said in self._answers(calls).items()}
         again = {
@@ -239,41 +215,3 @@ class _Run:
             return dict(zip(calls, self.analyst.ask(calls.values()), strict=True))
         except UsageError as error:
             return dict.fromkeys(calls, Reply[Shape](None, str(error)))
-
-
-def _observed(facts: Facts, intent: Intent, said: Observations) -> _Checked:
-    found, slots, sources = OfEval(facts.id, intent), facts.slots(intent.job), facts.sources
-    remarks, drops = gated(said.remarks, facts.declared, {id: each.path for id, each in sources.items()})
-    checked, texts = (
-        _Checked((found, remarks), drops, []),
-        {each["id"]: each["lastText"] for each in facts.given["attempts"]},
-    )
-    naming: dict[str, set[str]] = {}
-    for each in said.named_tools:
-        tools = [tool for tool in each.tools if slots["namedTools"] and has_word(texts.get(each.attempt, ""), tool)]
-        reason = "that attempt's final message does not name it" if slots["namedTools"] else "that slot is closed"
-        drops += [Drop("namedTools", tool, reason) for tool in each.tools if tool not in tools]
-        found.named_tools += [NamedTools(sources[each.attempt].path, tools)] if tools else []
-        for tool in tools:
-            naming.setdefault(tool.lower(), set()).add(each.attempt)
-    sentences = Sentences(sources, facts.own_words, {tool: _named_in(ids, facts) for tool, ids in naming.items()})
-    if said.answer:
-        found.answer = checked.take("answer", said.answer, sentences.read(said.answer, most=2))
-    for row in said.rows:
-        is_open = row.row in slots["rows"] and sources[row.row].path not in [each.row for each in found.rows]
-        if kept := checked.take("rows", row, sentences.read(row) if is_open else Fault("that row is closed or taken")):
-            found.rows.append(Row(kept.text, kept.cites, sources[row.row].path))
-    for finding in said.findings:
-        read = sentences.read(finding) if slots["findings"] else Fault("that slot is closed")
-        others = [each.text.casefold() for each in (found.answer, *found.rows, *found.findings) if each]
-        if isinstance(read, Cited) and (read.text.casefold() in others or len(found.findings) == _MOST_FINDINGS):
-            read = Fault(f"it repeats another sentence, or comes after {_MOST_FINDINGS} findings")
-        found.findings += filter(None, [checked.take("findings", finding, read)])
-    return checked
-
-
-def _named_in(ids: set[str], facts: Facts) -> str:
-    """Over all the attempts that were shown, and over those of each cell."""
-    shown = facts.given["attempts"]
-    groups = [shown, *([each for each in shown if each["cell"] == cell.name] for cell in facts.cells)]
-    return "\n".join(f"{sum(each['id'] in ids for each in group)} of {len(group)}" for group in groups)

@@ -92,7 +92,8 @@ def _reason(verdict: Verdict) -> str:
 
 def _failure(group: Group, stored: Stored, with_steps: bool) -> Evidence:
     (graded, verdict), redact = group[0], stored.scope.redact
-    reason = brief(placeless(redact(_reason(verdict)), graded.trace.cwd), _REASON_CHARS)
+    said = placeless(redact(_reason(verdict)), str(stored.config.settings.project or stored.config.base))
+    reason = brief(placeless(said, graded.trace.cwd), _REASON_CHARS)
     lines = [f"reason: {reason or 'the judge gave only a score'}"]
     if graded.trace.blob and (with_steps or not reason):
         with suppress(TraceError):

@@ -2,15 +2,16 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import redirect_stdout
+from dataclasses import replace
 
 import msgspec
 
-from reeval_pipeline.analysis.account import TRACES, analyse, analyse_traces
+from reeval_pipeline.analysis.account import TRACES, analyse, keep
 from reeval_pipeline.analysis.attempts import digest_of_attempts
 from reeval_pipeline.analysis.calls import Analyst
-from reeval_pipeline.analysis.digest import Digest, size
+from reeval_pipeline.analysis.digest import size
 from reeval_pipeline.analysis.insights import mark_seen, write_insights
 from reeval_pipeline.analysis.questions import ask_questions, saved_answers
 from reeval_pipeline.analysis.recorded import digest_of_traces
@@ -27,7 +28,7 @@ from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import Spend
 from reeval_pipeline.reports.analysis import analysis_blocks, cost, insight_blocks, question_blocks, worth_printing
 from reeval_pipeline.reports.blocks import Block, Lines
-from reeval_pipeline.reports.data import Json
+from reeval_pipeline.reports.data import Json, exit_data
 from reeval_pipeline.reports.live import live_blocks
 from reeval_pipeline.stages.stored import Stored
 from reeval_pipeline.store.store import Store
@@ -44,42 +45,38 @@ def analyze(flags: AnalysisFlags, source: ConfigFlags, output: OutputFlags) -> i
     config = configure(source, judge=judge).with_flags({"analysis.model": flags.model})
     # Standard output is the report's, whatever a fake prints.
     with redirect_stdout(sys.stderr), Store(config.home) as store, Analyst(config, store) as analyst:
-        (blocks, data), has_failed = (_insights if flags.insights else _account)(flags, analyst)
-    if flags.context:
-        output.format = Format.json
-    emit(output, lambda: blocks, lambda: data)
-    return int(has_failed)
+        blocks, data = (_insights if flags.insights else _account)(flags, analyst)
+    emit(replace(output, format=Format.json) if flags.context else output, lambda: blocks, lambda: data)
+    return int(data.get("exitCode", 0))
 
 
-def _account(flags: AnalysisFlags, analyst: Analyst) -> tuple[Report, bool]:
-    config, store, filters = analyst.config, analyst.store, flags.eval or ()
-    scope = flags.scope or ("latest" if flags.vs else _newest(store))
-    digest: Callable[[], Digest]
-    if scope == TRACES:
-        if flags.vs:
-            raise UsageError("--vs names an earlier `eval`; for recorded traces, use `reeval-pipeline compare`")
-        stored = Stored(config, store)
-        digest = lambda: digest_of_traces(stored, filters)  # noqa: E731
-    else:
+def _account(flags: AnalysisFlags, analyst: Analyst) -> Report:
+    config, store, filters, verdicts = analyst.config, analyst.store, flags.eval or (), None
+    if (scope := flags.scope or ("latest" if flags.vs else _newest(store))) != TRACES:
         head, base = _invocation(scope, store), _invocation(flags.vs, store) if flags.vs else None
-        scope = head.id
-        digest = lambda: digest_of_attempts(head, config, store, saved_answers(head, store), base, filters)  # noqa: E731
+        scope, digest = head.id, digest_of_attempts(head, config, store, saved_answers(head, store), base, filters)
+    elif flags.vs:
+        raise UsageError("--vs names an earlier `eval`; for recorded traces, use `reeval-pipeline compare`")
+    else:
+        digest = digest_of_traces(verdicts := Stored(config, store), filters)
     if flags.context:
-        return ([], digest().data), False
+        return [], digest.data
     if flags.dry_run:
-        tokens, model = size(digest().data) // CHARS_PER_TOKEN, analyst.writer().name
+        tokens, model = size(digest.data) // CHARS_PER_TOKEN, analyst.writer().name
         line = f"Dry run: a digest of about {plural(tokens, 'token')} would go to {model}, unless its reply is cached."
-        return ([Lines([line])], {"dryRun": True, "scope": scope, "model": model, "inputTokens": tokens}), False
-    result = analyse_traces(stored, analyst) if scope == TRACES and not filters else analyse(digest(), scope, analyst)
-    return ([*analysis_blocks(result), cost(analyst.spend)], _data(result, analyst.spend)), bool(result.error)
+        return [Lines([line])], {"dryRun": True, "scope": scope, "model": model, "inputTokens": tokens}
+    result = analyse(digest, scope, analyst)
+    if verdicts and not filters:
+        keep(result, verdicts)
+    return [*analysis_blocks(result), cost(analyst.spend)], _data(result, analyst.spend, [result.error])
 
 
-def _insights(flags: AnalysisFlags, analyst: Analyst) -> tuple[Report, bool]:
+def _insights(flags: AnalysisFlags, analyst: Analyst) -> Report:
     if not analyst.settings.model:
         raise UsageError("insights need analysis.model, or --model; they never use the judge's model")
     found = write_insights(invocation := _invocation(flags.scope or "latest", analyst.store), analyst)
     blocks = [*live_blocks(invocation), *insight_blocks(found, everything=True), cost(analyst.spend)]
-    return (blocks, _data(found, analyst.spend)), bool(found.failed)
+    return blocks, _data(found, analyst.spend, found.failed.values())
 
 
 def check_models(plan: Plan | None, config: Config, store: Store) -> None:
@@ -111,8 +108,8 @@ def after_eval(invocation: Invocation, plan: Plan, config: Config, store: Store,
     return ([*blocks, cost(analyst.spend)], data | {"analysisSpend": analyst.spend}) if data else ([], {})
 
 
-def _data(result: object, spend: Spend) -> Json:
-    return dict(msgspec.to_builtins(result) | msgspec.to_builtins(spend))
+def _data(result: object, spend: Spend, errors: Iterable[str | None]) -> Json:
+    return {**msgspec.to_builtins(result), **msgspec.to_builtins(spend), **exit_data([*filter(None, errors)])}
 
 
 def _newest(store: Store) -> str:

@@ -29,17 +29,19 @@ def analysis(
     watcher: dg.ResourceParam[Watcher],
 ) -> Iterator[dg.MaterializeResult[Any]]:
     """A model's account of the stored verdicts: failures by cause, and proposed edits. The HTML report shows it."""
-    from reeval_pipeline.analysis.account import analyse_traces
+    from reeval_pipeline.analysis.account import TRACES, analyse, keep
     from reeval_pipeline.analysis.calls import Analyst
+    from reeval_pipeline.analysis.recorded import digest_of_traces
 
     config, counts = providers.applied_to(project), {}
     with store.open() as opened, Analyst(config, opened, budget.open(opened, context.run)) as analyst:
         try:
-            result = analyse_traces(Stored(config, opened), analyst)
+            result = analyse(digest_of_traces(stored := Stored(config, opened)), TRACES, analyst)
         except UsageError as error:
             problem: str | None = str(error)
             watcher.analysed(None, problem)
         else:
+            keep(result, stored)
             problem = result.error and _FAILED
             watcher.analysed(result, result.error)
             counts = {

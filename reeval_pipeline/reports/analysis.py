@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from urllib.parse import unquote
 
 from reeval_pipeline.analysis.account import TRACES, Analysis
+from reeval_pipeline.analysis.answers import Answered
 from reeval_pipeline.analysis.citing import Drop
 from reeval_pipeline.analysis.insights import Insights
-from reeval_pipeline.analysis.questions import Answered
 from reeval_pipeline.analysis.remarks import Remark
 from reeval_pipeline.records.runs import Spend
 from reeval_pipeline.reports.blocks import Block, Heading, Lines, section

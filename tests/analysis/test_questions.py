@@ -4,8 +4,15 @@ import json
 
 import pytest
 
+from reeval_pipeline.analysis.calls import Analyst
+from reeval_pipeline.analysis.questions import ask_questions
+from reeval_pipeline.config.analysis import Inquiry
+from reeval_pipeline.config.load import find_config, load_config
+from reeval_pipeline.live.saved import load_invocation
+from reeval_pipeline.store.store import Store
 from tests.support.servers import completion
 from tests.support.stores import holders
+from tests.test_docs import example
 
 PAIRWISE = {"question": "Which is bolder?", "across": "environment"}
 
@@ -145,3 +152,26 @@ def test_answers_count_against_the_budget_and_go_with_their_attempt(voices, scri
     assert len(server.requests) == 2 and holders(voices.project.store, "canary-ahoy")
     voices.project.json("prune", ahoy)
     assert not holders(voices.project.store, "canary-ahoy") and holders(voices.project.store, "canary-hello")
+
+
+def test_captures_follow_the_text_without_their_names(voices, scripted):
+    server = scripted(completion({"winner": "tie", "reason": ""}))
+    voices.configure(server=server)
+    voices.declare()
+    voices.run()
+    config, inquiry = load_config(find_config()), Inquiry(**PAIRWISE, artifacts=["start-page"])
+    invocation = load_invocation(config.home)
+    (pirate := invocation.attempts[1].live).captures["start-page"] = b"PNG"
+    with Store(config.home) as store, Analyst(config, store) as analyst:
+        ask_questions(invocation, {pirate.eval: [inquiry]}, analyst)
+    sent = [request.body["messages"][1]["content"] for request in server.requests]
+    assert [[part["type"] for part in parts] for parts in sent] == [["text", "image_url", "text"]] * 2
+    shown = [json.loads(parts[0]["text"])["a"]["artifacts"] for parts in sent]
+    label = {"label": "Attempt A, screenshot 1 of 1"}
+    assert [label | {"missing": True}] in shown and [label | {"mediaType": "image/png", "bytes": 3}] in shown
+    assert "start-page" not in json.dumps(sent)
+
+
+def test_the_manuals_example(voices):
+    voices.project.write("evals/a.eval.py", example("docs/analysis.md", "python"))
+    assert "pirate won 1 of 1 votes" in voices.project.cli("eval").out
