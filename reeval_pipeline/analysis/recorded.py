@@ -42,9 +42,9 @@ def digest_of_traces(stored: Stored, filters: Sequence[str] = ()) -> Digest:
     }
     titles = sorted(outcomes, key=lambda title: (-outcomes[title]["fail"], title))
     failed = {title: [each for each in by_eval[title] if each[1].outcome == "fail"] for title in titles}
-    groups = in_turns(map(_by_reason, failed.values()))[:_MOST_FAILURES]
+    groups = in_turns(map(_by_reason, failed.values()))
     evidence, ruled = [], set()
-    for position, group in enumerate(groups):
+    for position, group in enumerate(groups[:_MOST_FAILURES]):
         evidence.append(_failure(group, stored, position < _WITH_STEPS))
         if (title := group[0][1].title) not in ruled:
             ruled.add(title)
@@ -52,6 +52,7 @@ def digest_of_traces(stored: Stored, filters: Sequence[str] = ()) -> Digest:
     head = {"scope": {"kind": "traces", "traces": len(graded)}, "frame": "gate", "rules": _RULES}
     facts = [_fact(by_eval[title], outcomes[title]) for title in titles]
     digest = assemble(head, facts, evidence, {}, stored.config.settings.analysis.max_chars, stored.scope.redact)
+    digest.data["leftOut"]["evidence"] += len(groups[_MOST_FAILURES:])
     digest.failures = {title: len(group) for title, group in failed.items()}
     return digest
 
