@@ -102,7 +102,9 @@ def sweep(calibration: Calibration, settings: Settings) -> list[SweepRow]:
     grid, baseline = settings.calibrate.sweep, calibration.setting
     runs, zones = baseline.ensemble_runs, baseline.zones
     cells: list[tuple[str, float, Setting]] = [("baseline", runs, baseline)]
-    cells += [("ensembleRuns", count, Setting(count, zones)) for count in sorted(set(grid.ensemble_runs))]
+    # Fewer runs would leave a member of the panel without a vote, which no config may do.
+    counts = sorted({count for count in grid.ensemble_runs if count >= len(settings.judge.models)})
+    cells += [("ensembleRuns", count, Setting(count, zones)) for count in counts]
     for axis, name in (("zones.autoPass", "auto_pass"), ("zones.autoFail", "auto_fail")):
         values = sorted(set(getattr(grid, name)))
         cells += [(axis, value, Setting(runs, zones.model_copy(update={name: value}))) for value in values]
@@ -118,6 +120,7 @@ def _gaps(corpus: Corpus, counts: Counts, ungraded: int) -> list[str]:
     cut = sum(verdict.is_unfunded for verdict in verdicts)
     shallow = sum(verdict.over_budget for verdict in verdicts) - cut
     failed = sum(verdict.outcome == "error" and bool(verdict.judged) for verdict in verdicts)
+    partial = sum(not all(run.vote for run in each.runs) for each in verdicts if each.outcome == "needs-review")
     broken = sum(each.outcome == "error" and not each.judged and each.grader != NO_GRADER for each in labelled)
     more = "(raise --max-turns or judge.max_turns)"
     gaps = [
@@ -125,6 +128,7 @@ def _gaps(corpus: Corpus, counts: Counts, ungraded: int) -> list[str]:
         (cut, f"the turn budget cut {plural(cut, 'eval')} short {more}"),
         (shallow, f"the turn budget did not cover the sweep's extra runs for {plural(shallow, 'eval')} {more}"),
         (failed, f"the judge gave no answer for {plural(failed, 'eval')}"),
+        (partial, f"a failed run sent {plural(partial, 'eval')} to review"),
         (broken, f"{plural(broken, 'labelled eval')} could not be graded"),
         (ungraded, f"no verdicts by the configured judge are stored yet for {plural(ungraded, 'trace')}"),
         (missing, f"no verdict is stored for {plural(missing, 'label')}"),
