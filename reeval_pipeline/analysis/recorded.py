@@ -13,7 +13,7 @@ from reeval_pipeline.records.rows import Graded, Source
 from reeval_pipeline.records.verdicts import Verdict
 from reeval_pipeline.stages.answers import settled
 from reeval_pipeline.stages.stored import Stored
-from reeval_pipeline.text import brief, clipped, shown
+from reeval_pipeline.text import brief, clipped
 
 Group = list[tuple[Graded, Verdict]]
 
@@ -34,9 +34,7 @@ def digest_of_traces(stored: Stored, filters: Sequence[str] = ()) -> Digest:
         for verdict in each.verdicts:
             by_eval[verdict.title].append((each, verdict))
     if not by_eval:
-        raise UsageError(
-            " ".join([f"no verdicts are stored in {shown(stored.store.home)}; `run` makes them.", *stored.notices])
-        )
+        raise stored.emptiness
     outcomes = {
         title: Counter[str](one.outcome for _, one in by_eval[title]) for title in chosen(list(by_eval), filters)
     }
