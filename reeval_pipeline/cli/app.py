@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from reeval_pipeline.cli.options import (
+    AnalysisFlags,
     ConfigFlags,
     Format,
     GateFlags,
@@ -126,6 +127,15 @@ def eval_(live: LiveFlags, config: ConfigFlags, output: OutputFlags) -> None:
     from reeval_pipeline.cli.live import evaluate
 
     raise Exit(evaluate(live, config, output))
+
+
+@app.command()
+@with_groups
+def analyze(analysis: AnalysisFlags, config: ConfigFlags, output: OutputFlags) -> None:
+    """Have a language model explain the results, citing its evidence."""
+    from reeval_pipeline.cli.analysis import analyze
+
+    raise Exit(analyze(analysis, config, output))
 
 
 @app.command()

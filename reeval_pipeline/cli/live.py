@@ -6,6 +6,7 @@ import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from reeval_pipeline.cli.analysis import after_eval, check_models
 from reeval_pipeline.cli.options import ConfigFlags, JudgeFlags, LiveFlags, OutputFlags
 from reeval_pipeline.cli.output import emit, progress
 from reeval_pipeline.cli.setup import configure
@@ -25,6 +26,7 @@ from reeval_pipeline.text import plural, shown
 def evaluate(flags: LiveFlags, source: ConfigFlags, output: OutputFlags) -> int:
     judge = JudgeFlags(model=flags.model, max_turns=flags.max_turns, no_cache=flags.no_cache, offline=flags.offline)
     start, config = time.monotonic(), configure(source, judge=judge).with_flags({"live.concurrency": flags.concurrency})
+    config = config.with_flags({"analysis.insights": False if flags.no_insights else None})
     # Standard output is the report's, whatever an eval prints.
     with redirect_stdout(sys.stderr):
         planned = plan(config, Choice(flags.filters or (), flags.tag or (), flags.profile, flags.runs))
@@ -32,14 +34,16 @@ def evaluate(flags: LiveFlags, source: ConfigFlags, output: OutputFlags) -> int:
         emit(output, lambda: plan_blocks(planned), lambda: plan_data(planned))
         return 0
     with Store(config.home) as store:
+        check_models(planned, config, store)
         invocation, spend = _run(planned, config, store)
         graded = as_graded(invocation, config, store)
+        blocks, data = after_eval(invocation, planned, config, store, spend)
     batch = Batch(graded, config.settings, spend, config.notices, round((time.monotonic() - start) * 1000))
     reasons = failures(invocation.cells)
     emit(
         output,
-        lambda: [*live_blocks(invocation, batch.warnings), closing(batch, reasons, "every gate was met")],
-        lambda: live_data(invocation, batch),
+        lambda: [*live_blocks(invocation, batch.warnings), *blocks, closing(batch, reasons, "every gate was met")],
+        lambda: live_data(invocation, batch) | data,
         (batch, reasons),
     )
     return int(bool(reasons))

@@ -127,6 +127,22 @@ class LiveFlags:
     no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the verdict cache.")] = False
     offline: Annotated[bool, Option("--offline", help="Allow only loopback and local judges.")] = False
     dry_run: Annotated[bool, Option("--dry-run", help="List the evals and their cells, and stop.")] = False
+    no_insights: Annotated[bool, Option("--no-insights", help="Do not end with the analysis model's insights.")] = False
+
+
+@dataclass
+class AnalysisFlags:
+    scope: Annotated[
+        str | None, Argument(help="traces, or an eval: latest, latest~N or its id. Default: whichever is newer.")
+    ] = None
+    vs: Annotated[str | None, Option(metavar="INVOCATION", help="An earlier eval to set beside it.")] = None
+    eval: Annotated[list[str] | None, Option(metavar="TEXT", help="Only the evals whose name holds this.")] = None
+    model: Annotated[str | None, Option(metavar="PROVIDER/MODEL", help="The language model.")] = None
+    insights: Annotated[bool, Option("--insights", help="Write an eval's insights, with every remark.")] = False
+    context: Annotated[bool, Option("--context", help="Print the digest, and stop. It needs no model.")] = False
+    dry_run: Annotated[bool, Option("--dry-run", help="Give the digest's size, and stop.")] = False
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write cached replies.")] = False
+    offline: Annotated[bool, Option("--offline", help="Allow only loopback models and cached replies.")] = False
 
 
 @dataclass

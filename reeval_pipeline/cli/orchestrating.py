@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from reeval_pipeline.cli.grading import print_estimate, with_manifest
 from reeval_pipeline.cli.options import ConfigFlags, JudgeFlags, LabelFlags, OutputFlags, RecordFlags, TraceFlags
@@ -31,18 +32,30 @@ from reeval_pipeline.stages.selection import Selector, select_with_stored
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import plural
 
+if TYPE_CHECKING:
+    from reeval_pipeline.analysis.account import Analysis
+
 
 class _Collector(Watcher):
     def __init__(self, advance: Callable[[object], None]) -> None:
         self.advance, self.spend = advance, Spend()
         self.by_key: dict[str, Graded] = {}
+        self.blocks, self.data, self.warnings = list[Block](), Json(), list[str]()
 
     def graded(self, graded: Graded) -> None:
         self.by_key[graded.key] = graded
         self.advance(graded)
 
     def spent(self, spend: Spend) -> None:
-        self.spend = spend
+        self.spend.add(spend.turns, spend.requests, spend.usage, spend.cost_usd)
+
+    def analysed(self, result: "Analysis | None", error: str | None) -> None:
+        from reeval_pipeline.reports.analysis import analysis_blocks
+
+        if result and not error:
+            self.blocks, self.data = analysis_blocks(result), {"analysis": result}
+        else:
+            self.warnings.append(f"the analysis failed: {error}")
 
 
 def materialize(
@@ -55,9 +68,14 @@ def materialize(
     select: Sequence[str],
     report_only: bool,
 ) -> int:
-    start, config, names = time.monotonic(), configure(source, traces, judge, limits), selected_assets(select)
+    start, config = time.monotonic(), configure(source, traces, judge, limits)
+    names = selected_assets(select, config)
     measures, sweeps = "calibration_report" in names or "sweep" in names, "sweep" in names
     with Store(config.home) as store, open_instance(dagster_home(store)) as instance:
+        if "analysis" in names:
+            from reeval_pipeline.cli.analysis import check_models
+
+            check_models(None, config, store)
         labels = calibration.load_labels(config, store)
         if not labels and any(limit is not None for limit in config.settings.calibrate.limits.values()):
             raise UsageError("a calibration threshold is set, but there is no labels file; name one with --labels")
@@ -81,7 +99,7 @@ def materialize(
         graded, unsettled = settled(graded, config, store)
         history = record_history(graded, store) if record.history else None
     duration = round((time.monotonic() - start) * 1000)
-    notices = [*config.notices, *selection.warnings, *unsettled]
+    notices = [*config.notices, *selection.warnings, *unsettled, *collector.warnings]
     batch = Batch(graded, config.settings, collector.spend, notices, duration, report_only, history)
     rows = calibration.sweep(report, config.settings) if report and sweeps else None
     reports_verdicts = measures or "verdicts" in names
@@ -91,13 +109,15 @@ def materialize(
         return [
             *(run_blocks(batch) if reports_verdicts else []),
             *(calibration_blocks(report, rows) if report else []),
+            *collector.blocks,
+            *([] if reports_verdicts else map(Lines, filter(None, [collector.warnings]))),
             Lines([f"Materialised {', '.join(names)} for {plural(len(keys), 'trace')}."]),
             closing(batch, failures, "the run is complete" if report_only else "nothing failed"),
         ]
 
     def data() -> Json:
         measured = {"calibration": calibration_data(report, rows, batch)} if report else {}
-        return run_data(batch) | exit_data(failures) | {"assets": names} | measured
+        return run_data(batch) | exit_data(failures) | {"assets": names} | measured | collector.data
 
     emit(output, blocks, data, (batch, failures))
     return int(bool(failures))

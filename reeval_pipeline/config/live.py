@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainValidator, PositiveInt, model_validator
 
+from reeval_pipeline.config.analysis import Inquiries
 from reeval_pipeline.config.document import Closed, Text, snake
 from reeval_pipeline.config.fields import FilePath, OneOrMore, Share, Texts, absolute
 from reeval_pipeline.config.judge import AttemptState, Gateway, ProviderOptions, Runs
@@ -178,6 +179,7 @@ class Options(Closed):
     mounts: OneOrMore[FilePath] = ()
     env: Env = {}
     judge: JudgeOptions = Field(default_factory=JudgeOptions)
+    questions: Inquiries = ()
     tags: Texts = ()
     skip: bool | Text = False
 

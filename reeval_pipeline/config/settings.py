@@ -7,6 +7,7 @@ from pydantic import (
     NonNegativeInt,
 )
 
+from reeval_pipeline.config.analysis import AnalysisSettings
 from reeval_pipeline.config.document import Closed, Text
 from reeval_pipeline.config.fields import FilePath, OneOrMore, Share
 from reeval_pipeline.config.judge import Endpoint, EndpointSettings, Gateway, JudgeSettings, Runs
@@ -55,6 +56,7 @@ class Settings(Closed):
     providers: dict[Endpoint, EndpointSettings] = {}
     calibrate: CalibrateSettings = Field(default_factory=CalibrateSettings)
     live: LiveSettings = Field(default_factory=LiveSettings)
+    analysis: AnalysisSettings = Field(default_factory=AnalysisSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     provider: Literal[Endpoint, "local", "fake"] | None = None
     """Completes a model's name that has no prefix."""

@@ -4,6 +4,7 @@ import dagster as dg
 
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.defs import assets, checks, live
+from reeval_pipeline.defs.analysis import analysis
 from reeval_pipeline.defs.partitions import register
 from reeval_pipeline.defs.resources import StoreResource, Watcher, resources_for
 from reeval_pipeline.stages.selection import Selector, select_with_stored
@@ -35,7 +36,7 @@ def build_definitions(
     """`selection` narrows the `grade` job, which never starts an agent."""
     graded = selection or dg.AssetSelection.groups("evaluation")
     return dg.Definitions(
-        assets=[live.live_evals, *all_assets(config)],
+        assets=[live.live_evals, *all_assets(config), *([analysis] if config.settings.analysis.model else [])],
         asset_checks=checks.ALL,
         jobs=[
             find_traces,

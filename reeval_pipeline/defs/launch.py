@@ -33,16 +33,20 @@ def dagster_home(store: Store) -> Path:
     return settings.parent
 
 
-def selected_assets(clauses: Sequence[str]) -> list[str]:
+def selected_assets(clauses: Sequence[str], config: Config) -> list[str]:
     """Names, apart or joined by commas. `+name` adds all that is upstream, and `name+` all that is downstream."""
-    chosen: set[str] = set()
+    is_analysed = config.settings.analysis.model and not config.settings.deterministic_only
+    chains = [ASSETS, (*PER_TRACE, "analysis")] if is_analysed else [ASSETS]
+    known, chosen = list(dict.fromkeys(name for chain in chains for name in chain)), set[str]()
     for clause in ",".join(clauses or ["*"]).replace(",", " ").split():
         name = clause.strip("+*")
-        if name and name not in ASSETS:
-            raise UsageError(f"--select: unknown asset {name}; {suggest(name, ASSETS)}")
-        at = ASSETS.index(name) if name else 0
-        chosen.update(ASSETS[0 if clause[0] in "+*" else at : None if clause[-1] in "+*" else at + 1])
-    return [name for name in ASSETS if name in chosen]
+        if name and name not in known:
+            hint = "it needs analysis.model, without --deterministic-only" if name == "analysis" else ""
+            raise UsageError(f"--select: unknown asset {name}; {hint or suggest(name, known)}")
+        for chain in (chain for chain in chains if not name or name in chain):
+            at = chain.index(name) if name else 0
+            chosen.update(chain[0 if clause[0] in "+*" else at : None if clause[-1] in "+*" else at + 1])
+    return [name for name in known if name in chosen]
 
 
 def run_assets(

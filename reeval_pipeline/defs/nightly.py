@@ -12,7 +12,7 @@ import dagster as dg
 
 from reeval_pipeline.config.load import Config, load_config
 from reeval_pipeline.defs.assets import Project
-from reeval_pipeline.defs.launch import ASSETS, run_assets
+from reeval_pipeline.defs.launch import run_assets, selected_assets
 from reeval_pipeline.defs.partitions import register
 from reeval_pipeline.defs.resources import BUDGET_TAG, BudgetResource, StoreResource, Watcher, budget_name, plainly
 from reeval_pipeline.errors import UsageError
@@ -104,7 +104,7 @@ def _grade(context: dg.OpExecutionContext, night: Night, config: Config, store: 
     context.log.info(f"grading {plural(len(work.keys), 'trace')}: {counts}")
     context.add_output_metadata(counts)
     tags = {NIGHT_TAG: context.run.run_id, BUDGET_TAG: budget_name(context.run)}
-    run_assets(ASSETS, work.keys, config, instance, Watcher(), tags)
+    run_assets(selected_assets((), config), work.keys, config, instance, Watcher(), tags)
     return work
 
 

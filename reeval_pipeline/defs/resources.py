@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 from pydantic import Field
@@ -15,6 +15,9 @@ from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import Spend
 from reeval_pipeline.store.ledger import Ledger
 from reeval_pipeline.store.store import Store
+
+if TYPE_CHECKING:
+    from reeval_pipeline.analysis.account import Analysis
 
 BUDGET_TAG = "reeval-pipeline/budget"
 
@@ -78,6 +81,8 @@ class Watcher:
     def graded(self, graded: Graded) -> None: ...
 
     def spent(self, spend: Spend) -> None: ...
+
+    def analysed(self, result: "Analysis | None", error: str | None) -> None: ...
 
 
 def resources_for(config: Config, watcher: Watcher) -> dict[str, object]:

@@ -251,7 +251,7 @@ class JudgePool:
                 cache.require_room()
             runs = dict(zip(asks, judge.ask(state, [questions[ask] for ask in asks], receipt, slots), strict=True))
             if cache:
-                kept = [(ask, run) for ask, run in runs.items() if run.vote or run.permanent]
+                kept = [(ask, run) for ask, run in runs.items() if not run.error or run.permanent]
                 cache.add([(Slot(ask.trace_hash, ask.plan_hash, index), ask.wanted, run) for ask, run in kept])
         with self._counting:
             self.spend.add(len(runs) if receipt.requests else 0, receipt.requests, receipt.usage, receipt.cost_usd)

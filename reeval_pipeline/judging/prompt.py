@@ -89,6 +89,11 @@ def standalone(question: Question, instructions: str | None) -> str:
 
 
 def read_answers(reply: str, questions: Sequence[Question]) -> list[Run | CallError]:
+    answers = json_object(reply)
+    return [_run(answers, f"q{index}", reply, question) for index, question in enumerate(questions)]
+
+
+def json_object(reply: str) -> dict[str, Any]:
     # Models on lenient servers think aloud first, or fence their JSON.
     text = reply.rpartition("</think>")[2] if reply.lstrip().startswith("<think>") else reply
     try:
@@ -97,7 +102,7 @@ def read_answers(reply: str, questions: Sequence[Question]) -> list[Run | CallEr
         answers = None
     if not isinstance(answers, dict):
         raise CallError("the reply is not a JSON object" if reply.strip() else "the reply is empty", raw_reply=reply)
-    return [_run(answers, f"q{index}", reply, question) for index, question in enumerate(questions)]
+    return answers
 
 
 def from_score(score: float) -> Run:
@@ -147,8 +152,8 @@ def _schema(count: int, votes: tuple[str, ...]) -> dict[str, Any]:
         # Some providers refuse numeric bounds, so the range is checked after parsing.
         "confidence": {"type": "number"},
     }
-    return _closed({f"q{index}": _closed(answer) for index in range(count)})
+    return closed({f"q{index}": closed(answer) for index in range(count)})
 
 
-def _closed(properties: dict[str, Any]) -> dict[str, Any]:
+def closed(properties: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

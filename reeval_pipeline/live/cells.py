@@ -1,8 +1,10 @@
 """What the attempts of each cell add up to: a pass rate, its lift over the baseline, and the gates."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from reeval_pipeline.records.live import Cell, Live, Result
 from reeval_pipeline.records.runs import Camel
@@ -18,6 +20,13 @@ class Planned(Camel):
     """The least pass rate. A named baseline has none: it is there to be beaten."""
     baseline: Cell | None = None
     min_lift: float | None = None
+    line: int = 1
+    source: str = ""
+    """The hash of the eval's file."""
+
+
+def source_hash(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from reeval_pipeline.config.live import AgentHarness, AnyHarness, Environment, JudgeOptions, Options, Profile, given
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import UsageError, suggest
-from reeval_pipeline.live.cells import Planned
+from reeval_pipeline.live.cells import Planned, source_hash
 from reeval_pipeline.live.declaring import Declared, load
 from reeval_pipeline.records.live import Cell
 from reeval_pipeline.text import shown, some
@@ -132,9 +132,9 @@ def _jobs(declared: Declared, file: str, id: str, options: Options, place: str) 
     for (harness, environment), cell, base in zip(pairs, cells, bases, strict=True):
         gate = None if options.baseline and cell == base else options.gate.pass_rate
         compared = () if cell == base else (base, options.min_lift)
-        jobs.append(
-            Job(declared, file, options, harness, environment, Planned(id, cell, options.runs, gate, *compared))
-        )
+        planned = Planned(id, cell, options.runs, gate, *compared)
+        planned.line, planned.source = declared.line, source_hash(declared.file)
+        jobs.append(Job(declared, file, options, harness, environment, planned))
     return jobs
 
 

@@ -23,6 +23,7 @@ from reeval_pipeline.traces.model import Trace
 # The search for traces passes over a file with this ending.
 _PLAN = "plan.meta.json"
 _SLUG_CHARS = 48
+ID_FORMAT = "%Y%m%d-%H%M%S-%f"
 
 
 class _Plan(Camel):
@@ -54,9 +55,14 @@ class Invocation:
         return results(self.planned, (each.live for each in self.attempts))
 
 
+def invocation_ids(home: Path) -> list[str]:
+    """Oldest first."""
+    return sorted(plan.parent.name for plan in (home / format.FOLDER).glob(f"*/{_PLAN}"))
+
+
 def load_invocation(home: Path, id: str | None = None) -> Invocation:
     """The attempts of one `eval` in a store, with their outcomes and cells. Without an id, the latest."""
-    folders = {plan.parent.name: plan.parent for plan in (home / format.FOLDER).glob(f"*/{_PLAN}")}
+    folders = {name: home / format.FOLDER / name for name in invocation_ids(home)}
     if not folders:
         raise UsageError(f"there are no saved attempts in {shown(home)}; run `reeval-pipeline eval` first")
     if not (folder := folders.get(id or max(folders))):
@@ -77,7 +83,7 @@ def load_invocation(home: Path, id: str | None = None) -> Invocation:
 
 def begin(home: Path, planned: list[Planned], skipped: dict[str, str]) -> Path:
     """Makes a new invocation's folder. Their names sort by time."""
-    folder = home / format.FOLDER / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+    folder = home / format.FOLDER / f"{datetime.now(UTC):{ID_FORMAT}}"
     _write(folder / _PLAN, _json(_Plan(planned, skipped)))
     return folder
 

@@ -14,9 +14,9 @@ from reeval_pipeline.records.runs import JudgeKey, Run
 from reeval_pipeline.store.database import IN_LIST, Database
 from reeval_pipeline.store.lock import locked
 from reeval_pipeline.store.shelf import now
-from reeval_pipeline.store.tables import VERDICT_CACHE, CacheEntry
+from reeval_pipeline.store.tables import VERDICT_CACHE, CacheEntry, Table
 
-_OF_JUDGE = "FROM verdict_cache WHERE provider = ? AND model = ? AND prompt_version = ? AND temperature = ?"
+_OF_JUDGE = "WHERE provider = ? AND model = ? AND prompt_version = ? AND temperature = ?"
 _RUN = msgspec.json.Decoder(Run)
 
 
@@ -31,13 +31,13 @@ class Slot(NamedTuple):
 class VerdictCache:
     """One judge's part of the cache. `add` and `require_room` may be called from any thread, and the rest from one."""
 
-    def __init__(self, database: Database, locks: Path, judge: JudgeKey) -> None:
-        self._database, self._locks, self._judge = database, locks, judge
-        self._journal = database.journals[VERDICT_CACHE]
+    def __init__(self, database: Database, locks: Path, judge: JudgeKey, table: Table) -> None:
+        self._database, self._locks, self._judge, self._table = database, locks, judge, table
+        self._journal = database.journals[table]
         self._fields = msgspec.structs.astuple(judge)
-        known = database.select(VERDICT_CACHE, f"SELECT DISTINCT trace_hash {_OF_JUDGE}", *self._fields)
+        known = database.select(table, f"SELECT DISTINCT trace_hash FROM {table.name} {_OF_JUDGE}", *self._fields)
         self._known = {trace_hash for (trace_hash,) in known}
-        self._read_to = database.folded.get(VERDICT_CACHE.name, 0)
+        self._read_to = database.folded.get(table.name, 0)
         self._since: dict[str, list[int]] = defaultdict(list)
         self._unwritable: OSError | None = None
 
@@ -49,8 +49,9 @@ class VerdictCache:
         """The runs on some states, oldest first. One query, so ask for many at once."""
         if not (wanted := list(self._known.intersection(trace_hashes))):
             return []
-        sql = f"SELECT trace_hash, plan_hash, run_index, run {_OF_JUDGE} AND trace_hash {IN_LIST} ORDER BY created_at"
-        rows = self._database.select(VERDICT_CACHE, sql, *self._fields, json.dumps(wanted))
+        where = f"{_OF_JUDGE} AND trace_hash {IN_LIST}"
+        sql = f"SELECT trace_hash, plan_hash, run_index, run FROM {self._table.name} {where} ORDER BY created_at"
+        rows = self._database.select(self._table, sql, *self._fields, json.dumps(wanted))
         return [(Slot(state, plan, index), _RUN.decode(run)) for state, plan, index, run in rows]
 
     def leave_to_journal(self) -> None:

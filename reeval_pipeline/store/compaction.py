@@ -8,7 +8,7 @@ from pathlib import Path
 from reeval_pipeline.store.catalog import Hashes
 from reeval_pipeline.store.files import replace_file
 from reeval_pipeline.store.store import Store
-from reeval_pipeline.store.tables import ROW_TABLES, VERDICT_CACHE, Table
+from reeval_pipeline.store.tables import ANALYSIS_CACHE, ROW_TABLES, VERDICT_CACHE, Table
 
 # Rows are searched as text, so that every kind of row keeps its blobs, whatever its fields are called.
 _HASH = re.compile(r'"([0-9a-f]{64})"')
@@ -47,6 +47,10 @@ class Compaction:
             else:
                 self._kept[VERDICT_CACHE].add(line.start)
                 needed.update((entry.trace_hash, entry.plan_hash))
+        # An analysis quotes several traces, and goes with any one of them.
+        quoted = set[str]().union(*(hashes.get(key, ()) for key in keys))
+        replies = self._journals[ANALYSIS_CACHE].entries(ANALYSIS_CACHE.entry)
+        self._kept[ANALYSIS_CACHE] = {line.start for line, entry in replies if entry.trace_hash not in quoted}
         for table in ROW_TABLES.values():
             latest = {entry.key: line.start for line, entry in self._journals[table].entries(table.entry)}
             self._kept[table] = {start for key, start in latest.items() if key not in keys}
@@ -63,9 +67,14 @@ class Compaction:
         """Follows `mark`, with no query in between. The rows go last, since they say whose the rest is."""
         for blob in self.blobs:
             blob.unlink(missing_ok=True)
+        # While the catalog still says whose its replies are.
+        self._rewrite(ANALYSIS_CACHE)
         self._store.catalog.states.replace(self._staying)
-        for table in self._kept:
-            replace_file(self._journals[table].path, self._lines(table))
+        for table in (VERDICT_CACHE, *ROW_TABLES.values()):
+            self._rewrite(table)
+
+    def _rewrite(self, table: Table) -> None:
+        replace_file(self._journals[table].path, self._lines(table))
 
     def _lines(self, table: Table) -> Iterator[bytes]:
         return (line.data for line in self._journals[table].lines(0) if line.start in self._kept[table])

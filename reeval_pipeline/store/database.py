@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from reeval_pipeline.store.files import replace_file
 from reeval_pipeline.store.journal import Journal, Line
 from reeval_pipeline.store.lock import locked
-from reeval_pipeline.store.tables import FOLDED, ROW_TABLES, VERDICT_CACHE, Table
+from reeval_pipeline.store.tables import ANALYSIS_CACHE, FOLDED, ROW_TABLES, VERDICT_CACHE, Table
 from reeval_pipeline.store.views import VIEWS
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Database:
     def __init__(self, home: Path) -> None:
         # A DuckDB file cannot be shared between machines, so each worker of a cluster names its own.
         self.path = Path(os.environ.get("REEVAL_PIPELINE_DATABASE") or home / "store.duckdb").expanduser()
-        tables = (VERDICT_CACHE, *ROW_TABLES.values())
+        tables = (VERDICT_CACHE, ANALYSIS_CACHE, *ROW_TABLES.values())
         self.journals = {table: Journal(home / "journal" / f"{table.name}.jsonl") for table in tables}
         self.folded: dict[str, int] = {}
         """How far into each journal the last connection had read."""

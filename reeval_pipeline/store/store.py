@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import re
 import weakref
 from collections.abc import Callable, Container, Sequence
 from pathlib import Path
@@ -16,10 +17,10 @@ from reeval_pipeline.store.cache import VerdictCache
 from reeval_pipeline.store.catalog import Catalog
 from reeval_pipeline.store.database import Database
 from reeval_pipeline.store.shelf import Kind, Shelf
-from reeval_pipeline.store.tables import ROW_TABLES
+from reeval_pipeline.store.tables import ROW_TABLES, VERDICT_CACHE, Table
 
 FORMAT = 1
-_FOLDERS = ("journal", "blobs", "outcomes", "locks", "ledgers", "dagster", "live")
+_FOLDERS = ("journal", "blobs", "outcomes", "locks", "ledgers", "dagster", "live", "analysis")
 _OWN_FILES = (*_FOLDERS, "format", "runs.jsonl", "store.duckdb", "store.duckdb.wal", ".gitignore")
 
 
@@ -35,7 +36,7 @@ class Store:
         self._close = weakref.finalize(self, os.close, self._in_use)
         # While this is held, no journal is rewritten and no blob removed, so offsets and blob names stay good.
         fcntl.flock(self._in_use, fcntl.LOCK_SH)
-        self.home = home
+        self.home, self.analyses = home, home / "analysis"
         self.blobs = Blobs(home / "blobs")
         self.database = Database(home)
         self.catalog = Catalog(home)
@@ -44,8 +45,8 @@ class Store:
         """A stage's rows for some traces, or for all."""
         return Shelf(self.database.journals[ROW_TABLES[kind]], kind, keys)
 
-    def cache(self, judge: JudgeKey) -> VerdictCache:
-        return VerdictCache(self.database, self.home / "locks", judge)
+    def cache(self, judge: JudgeKey, table: Table = VERDICT_CACHE) -> VerdictCache:
+        return VerdictCache(self.database, self.home / "locks", judge, table)
 
     def source(self, path: Path) -> Source:
         return self.catalog.source(path)
@@ -55,13 +56,17 @@ class Store:
         return Blobs(self.home / "blobs", lambda name: self.catalog.states.add(key, [name]))
 
     def saved_files(self, keys: Container[str]) -> list[Path]:
-        """Each saved trace of these keys, after the files in the folder of its name. None is behind a link."""
+        """Each saved trace of these keys, after the files in the folder of its name. None is behind a link.
+
+        Before those, each saved analysis that quotes one of the traces.
+        """
         folder = self.home / "live"
         walk = () if folder.is_symlink() else os.walk(folder)
         files = [Path(parent, name) for parent, _, names in walk for name in names]
         traces = [file for file in files if self.source(file).key in keys]
         theirs = {trace.with_suffix("") for trace in traces}
-        return [*(file for file in files if not theirs.isdisjoint(file.parents)), *traces]
+        quoting = [file for file in self.analyses.iterdir() if _names_any(file, keys)]
+        return [*quoting, *(file for file in files if not theirs.isdisjoint(file.parents)), *traces]
 
     def hold_alone(self, on_wait: Callable[[], None]) -> None:
         """Waits until no other process has the store open, and keeps them out until this one is closed."""
@@ -86,6 +91,11 @@ class Store:
                 f"the disk is full, so {error.filename or self.home} cannot be written. "
                 "Free some space and run again; what the store holds is kept"
             ) from None
+
+
+def _names_any(file: Path, keys: Container[str]) -> bool:
+    """Read as text, so that a file which a crash left half written is found too."""
+    return any(word in keys for word in re.findall(r'"([\w-]+)"', file.read_text(errors="replace")))
 
 
 def _prepare(home: Path) -> None:

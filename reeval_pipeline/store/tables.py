@@ -1,6 +1,6 @@
 """The store's tables. Each has a journal of its own, whose lines are one kind of entry."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import msgspec
@@ -68,6 +68,8 @@ VERDICT_CACHE = Table(
     score DOUBLE AS (run ->> 'score'), reasoning VARCHAR AS (run ->> 'reasoning'), error VARCHAR AS (run ->> 'error'),
     PRIMARY KEY (provider, model, prompt_version, ensemble_runs, temperature, trace_hash, plan_hash, run_index)""",
 )
+ANALYSIS_CACHE = replace(VERDICT_CACHE, name="analysis_cache")
+"""Apart, since its replies quote traces and judge nothing: they are not exported, compared or in a view."""
 
 _ROW_NAMES: dict[type[Row], str] = {
     Source: "sources",
@@ -80,5 +82,5 @@ _ROW_NAMES: dict[type[Row], str] = {
 _ROW_COLUMNS = {"key": "VARCHAR", "digest": "VARCHAR", "updated_at": "TIMESTAMP", "body": "JSON"}
 ROW_ENTRY = msgspec.json.Decoder(RowEntry)
 ROW_TABLES = {kind: Table(name, ROW_ENTRY, _ROW_COLUMNS, latest_by="key") for kind, name in _ROW_NAMES.items()}
-FOLDED = [VERDICT_CACHE, ROW_TABLES[StoredTrace], ROW_TABLES[Graded]]
-"""Those that DuckDB has: the cache, and what the views show."""
+FOLDED = [VERDICT_CACHE, ANALYSIS_CACHE, ROW_TABLES[StoredTrace], ROW_TABLES[Graded]]
+"""Those that DuckDB has: the caches, and what the views show."""

@@ -11,6 +11,9 @@ from pathlib import Path
 from jinja2 import Environment
 from markupsafe import Markup
 
+from reeval_pipeline.analysis import saved
+from reeval_pipeline.analysis.account import TRACES, Analysis
+from reeval_pipeline.analysis.recorded import fingerprint
 from reeval_pipeline.calibration.labels import Labels
 from reeval_pipeline.calibration.scoring import classify
 from reeval_pipeline.config.load import Config
@@ -96,6 +99,8 @@ def _page(stored: Stored) -> str:
         mistakes=mistakes,
         details=_Details([*(rule.problems for rule in broken), mistakes, reviewed], stored, templates),
         calibration=calibration and _calibration(calibration, config),
+        analysis=(analysis := saved.read(stored.store, TRACES, Analysis)),
+        analysis_is_stale=analysis and analysis.verdicts != fingerprint(stored),
         classify=classify,
         nonce=secrets.token_urlsafe(),
         charting=Markup(get_plotlyjs()),
