@@ -1,5 +1,7 @@
 """Which judge an eval goes to, and with how many runs."""
 
+from collections.abc import Container
+
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.config.models import chosen_model
 from reeval_pipeline.errors import EvalError, UsageError
@@ -35,10 +37,13 @@ def own_runs(check: Check, config: Config, judges: int) -> int | None:
     return runs and max(runs, judges)
 
 
-def is_over_limit(ask: Ask, inputs: JudgeInputs, config: Config) -> bool:
-    return inputs.states[ask.trace_hash].chars > config.settings.judge.max_state_chars
+def is_held(check: Check, ask: Ask, inputs: JudgeInputs, config: Config) -> bool:
+    """Whether the state is too long to be sent as it is. `c.judge()` sent its own whole, and that answer is cached."""
+    is_live_call = check.declared.threshold is not None
+    return not is_live_call and inputs.states[ask.trace_hash].chars > config.settings.judge.max_state_chars
 
 
-def can_read_in_parts(ask: Ask) -> bool:
-    """A decision model gives a score and no evidence."""
-    return isinstance(ask.judge.model, LanguageModel)
+def is_read_in_parts(ask: Ask, held: Container[Ask]) -> bool:
+    """When the state is held, or the provider refused its length. A decision model cannot: it gives no evidence."""
+    is_long = ask in held or any(run.permanent for run in ask.have.values())
+    return is_long and isinstance(ask.judge.model, LanguageModel)

@@ -16,7 +16,7 @@ from reeval_pipeline.judging.replay import Replay
 from reeval_pipeline.providers.size import CHARS_PER_TOKEN
 from reeval_pipeline.records.evals import Question
 from reeval_pipeline.records.rows import JudgeInputs
-from reeval_pipeline.stages.asking import can_read_in_parts, is_over_limit, judges_for, own_runs
+from reeval_pipeline.stages.asking import is_held, is_read_in_parts, judges_for, own_runs
 from reeval_pipeline.stages.scope import Scope
 
 _EVIDENCE_CHARS_PER_PART = 1000
@@ -57,7 +57,7 @@ class _Counter:
 
     def jobs(
         self, rows: Iterable[JudgeInputs], swept: Collection[str]
-    ) -> Iterator[tuple[tuple[JudgeInputs, list[Ensemble]], list[Ask]]]:
+    ) -> Iterator[tuple[tuple[JudgeInputs, list[Ensemble], set[Ask]], list[Ask]]]:
         scope, total = self.scope, self.total
         for inputs in rows:
             checks = [scope.checks(blob) for blob in inputs.attempt.plans]
@@ -66,27 +66,30 @@ class _Counter:
             total.evals += sum(map(len, checks))
             total.invalid_evals += sum(bool(check.declared.error) for plan in checks for check in plan)
             ensembles, depth = [], max(scope.settings.calibrate.sweep.ensemble_runs) if inputs.key in swept else 0
+            held: set[Ask] = set()
             for given in [] if scope.settings.deterministic_only else inputs.inputs:
                 check = checks[given.plan][given.eval]
                 if given.trace_hash:
                     with suppress(EvalError):
                         judges = judges_for(check, scope.config, self.pool)
                         runs = own_runs(check, scope.config, len(judges)) or max(self.settings.ensemble_runs, depth)
-                        ensembles.append(
-                            Ensemble.of([Ask(one, given.trace_hash, given.plan_hash) for one in judges], runs)
-                        )
+                        asks = [Ask(judge, given.trace_hash, given.plan_hash) for judge in judges]
+                        ensembles.append(Ensemble.of(asks, runs))
+                        if is_held(check, asks[0], inputs, scope.config):
+                            held.update(asks)
                         total.implicit_evals += check.declared.implicit
-            yield (inputs, ensembles), [ask for each in ensembles for ask in each.asks]
+            yield (inputs, ensembles, held), [ask for each in ensembles for ask in each.asks]
 
-    def count(self, inputs: JudgeInputs, ensembles: list[Ensemble]) -> None:
+    def count(self, inputs: JudgeInputs, ensembles: list[Ensemble], held: set[Ask]) -> None:
         by_state = defaultdict(list)
         for ask in (ask for each in ensembles for ask in each.asks):
-            by_state[ask.judge, ask.trace_hash].append(ask)
-        for (_, state), group in by_state.items():
-            chars, is_over = inputs.states[state].chars, is_over_limit(group[0], inputs, self.scope.config)
-            if can_read_in_parts(group[0]) and (is_over or any(run.permanent for run in group[0].runs)):
+            if (in_parts := is_read_in_parts(ask, held)) or ask not in held:
+                by_state[ask.judge, ask.trace_hash, in_parts].append(ask)
+        for (_, state, in_parts), group in by_state.items():
+            chars = inputs.states[state].chars
+            if in_parts:
                 self._count_parts(Reading.of(group, self.scope.store.blobs, chars, self.settings.max_state_chars))
-            elif not is_over:
+            else:
                 self._count_calls(group, chars)
         self.total.judged_evals += len(ensembles)
         self.total.cache_hits += sum(not any(ask.missing for ask in each.asks) for each in ensembles)

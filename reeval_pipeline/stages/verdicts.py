@@ -22,7 +22,7 @@ from reeval_pipeline.providers.size import size_line
 from reeval_pipeline.records.rows import Graded, JudgeInput, JudgeInputs
 from reeval_pipeline.records.runs import Run
 from reeval_pipeline.records.verdicts import Judged, Verdict
-from reeval_pipeline.stages.asking import can_read_in_parts, is_over_limit, judges_for, own_runs
+from reeval_pipeline.stages.asking import is_held, is_read_in_parts, judges_for, own_runs
 from reeval_pipeline.stages.checks import blank, checked
 from reeval_pipeline.stages.runs import recording
 from reeval_pipeline.stages.scope import Scope
@@ -162,8 +162,7 @@ class _Grading:
         judges = self._judges.get(id(check)) or self._judges.setdefault(id(check), judges_for(check, config, self.pool))
         keys = [(judge, given.trace_hash, given.plan_hash) for judge in judges]
         asks = [shared.setdefault(key, Ask(*key)) for key in keys]
-        # `c.judge()` sent its state whole, and that answer is in the cache.
-        if check.declared.threshold is None and is_over_limit(asks[0], pending.inputs, config):
+        if is_held(check, asks[0], pending.inputs, config):
             pending.held.update(asks)
         return Ensemble.of(asks, own_runs(check, config, len(asks)) or self.settings.ensemble_runs)
 
@@ -171,9 +170,8 @@ class _Grading:
         blobs, limit = self.scope.store.blobs, self.settings.max_state_chars
         by_state = defaultdict(list)
         for ask in pending.distinct:
-            if can_read_in_parts(ask):
-                if ask in pending.held or any(run.permanent for run in ask.have.values()):
-                    by_state[ask.judge, ask.trace_hash].append(ask)
+            if is_read_in_parts(ask, pending.held):
+                by_state[ask.judge, ask.trace_hash].append(ask)
             elif ask in pending.held:
                 error = f"the input is over judge.max_state_chars ({limit:,}), and this judge cannot read it in parts"
                 ask.have = {0: Run(error=f"{error}\n{size_line(blobs.get(ask.trace_hash, dict))}", permanent=True)}

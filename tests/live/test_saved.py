@@ -145,6 +145,16 @@ def test_a_state_over_the_limit_for_traces_is_answered_from_the_cache(live):
     assert (outcomes(again := live.regrade()), again["turns"]) == (["pass", "pass"], 0)
 
 
+def test_a_dry_run_counts_a_long_state_as_it_is_sent(live, scripted):
+    live.configure(server=(server := scripted(voting("pass"))), judge={"max_state_chars": 1000})
+    live.passes("c.send('x ' * 1000); expect(c.judge('Ok?')).to_pass()")
+    cached = live.regrade("--dry-run")
+    assert (cached["cacheHits"], cached["turns"], cached["requests"]) == (1, 0, 0)
+    live.configure(server=server, judge={"max_state_chars": 1000, "prompt_version": 2})
+    estimate, paid = live.regrade("--dry-run"), live.regrade()
+    assert (estimate["turns"], estimate["requests"]) == (paid["turns"], paid["requests"]) == (1, 1)
+
+
 @pytest.mark.parametrize("model", ["'fake/0.25'", "fake_judge(lambda state: 0.25)"])
 def test_a_call_that_nothing_asserts_is_neither_a_pass_nor_a_fail(live, model):
     live.passes(f"c.send('x'); c.judge('Ok?', model={model})")
