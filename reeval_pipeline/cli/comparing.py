@@ -12,7 +12,7 @@ from reeval_pipeline.records.rows import StoredTrace
 from reeval_pipeline.reports.comparison import choices_blocks, choices_data, comparison_blocks, comparison_data
 from reeval_pipeline.stages.calibration import load_labels
 from reeval_pipeline.stages.comparing import Gates, side
-from reeval_pipeline.stages.runs import recorded_runs
+from reeval_pipeline.stages.runs import numbered_runs
 from reeval_pipeline.store.store import Store
 
 
@@ -25,7 +25,7 @@ def compare(
         if before is None:
             if gates != Gates():
                 raise UsageError("a gate needs a side to compare with; without arguments, compare lists them")
-            stored = stored_judges(store), recorded_runs(store)
+            stored = stored_judges(store), numbered_runs(store)
             emit(output, lambda: choices_blocks(*stored), lambda: choices_data(*stored))
             return 0
         if not (labels := load_labels(config, store)) and gates.need_labels:

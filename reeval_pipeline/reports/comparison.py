@@ -55,12 +55,12 @@ def comparison_data(found: Comparison, paths: Mapping[str, str], failures: Seque
     }
 
 
-def choices_blocks(judges: Mapping[JudgeKey, int], runs: Sequence[RunRecord]) -> list[Block]:
+def choices_blocks(judges: Mapping[JudgeKey, int], runs: Mapping[int, RunRecord]) -> list[Block]:
     cached: list[list[str | int]] = [
         [key.provider, key.model, key.prompt_version, f"{key.temperature:g}", count] for key, count in judges.items()
     ]
     latest: list[list[str | int]] = [
-        [number, run.ended_at, run.judge or "", run.traces, "; ".join(run.gaps)] for number, run in enumerate(runs, 1)
+        [number, run.ended_at, run.judge or "", run.traces, "; ".join(run.gaps)] for number, run in runs.items()
     ]
     return [
         *section("Judges", Table(["provider", "model", "prompt", "temperature", "cached runs"], cached)),
@@ -68,12 +68,12 @@ def choices_blocks(judges: Mapping[JudgeKey, int], runs: Sequence[RunRecord]) ->
     ] or [Lines(["The store holds nothing to compare yet."])]
 
 
-def choices_data(judges: Mapping[JudgeKey, int], runs: Sequence[RunRecord]) -> Json:
+def choices_data(judges: Mapping[JudgeKey, int], runs: Mapping[int, RunRecord]) -> Json:
     return {
         "judges": [to_builtins(key) | {"cachedRuns": count} for key, count in judges.items()],
         "runs": [
             {"run": number, "endedAt": run.ended_at, "judge": run.judge, "traces": run.traces, "gaps": run.gaps}
-            for number, run in enumerate(runs, 1)
+            for number, run in runs.items()
         ],
     }
 

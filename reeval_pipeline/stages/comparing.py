@@ -10,7 +10,7 @@ from reeval_pipeline.errors import TraceError, UsageError, suggest
 from reeval_pipeline.judging.replay import Replay
 from reeval_pipeline.records.rows import JudgeInputs, StoredTrace
 from reeval_pipeline.stages.judge_inputs import judge_inputs
-from reeval_pipeline.stages.runs import outcomes_in, recorded_runs
+from reeval_pipeline.stages.runs import numbered_runs, outcomes_in
 from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.stages.verdicts import cached_verdicts
 from reeval_pipeline.store.store import Store
@@ -79,7 +79,7 @@ def _pairs(name: str) -> Iterator[tuple[str, str]]:
 
 
 def _run_side(wanted: str, store: Store) -> Side:
-    runs = list(enumerate(recorded_runs(store), 1))
+    runs = numbered_runs(store).items()
     by_name = {str(name): (number, run) for number, run in runs for name in (number, number - len(runs) - 1)}
     if wanted not in by_name:
         raise UsageError(f"there is no run {wanted}: the store has {len(runs):,}, counted from 1 or back from -1")

@@ -1,13 +1,14 @@
 """The record of runs, which tells a quiet night from one on which nothing ran."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import msgspec
 from msgspec import Struct
 
 from reeval_pipeline.calibration.comparison import Outcomes, outcomes_of
 from reeval_pipeline.calibration.labels import EvalName
+from reeval_pipeline.errors import UsageError
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.verdicts import NOT_JUDGED, Outcome
 from reeval_pipeline.store.blobs import Blobs
@@ -20,6 +21,8 @@ from reeval_pipeline.text import plural
 class RunRecord(Struct, omit_defaults=True):
     ended_at: str = ""
     stopped: bool = True
+    refused: bool = False
+    """A mistake in the set-up, such as a missing key or model, stopped it before it graded anything."""
     judge: str | None = None
     traces: int = 0
     unreadable: int = 0
@@ -47,6 +50,8 @@ class RunRecord(Struct, omit_defaults=True):
     @property
     def gaps(self) -> list[str]:
         """Why it was not complete. A failed eval is no gap."""
+        if self.refused:
+            return ["it was refused before it graded anything; `reeval-pipeline doctor` checks the set-up"]
         gaps = [
             (self.stopped, "it stopped early"),
             (self.unreadable, f"{plural(self.unreadable, 'trace')} could not be read"),
@@ -70,6 +75,9 @@ def recording(store: Store) -> Iterator[Callable[[Graded], Graded]]:
     try:
         yield count
         record.stopped = False
+    except UsageError:
+        record.refused = not record.graded
+        raise
     finally:
         record.ended_at, record.outcomes = f"{now()}Z", _outcomes(store).put(outcomes)
         _journal(store).append([record])
@@ -77,12 +85,12 @@ def recording(store: Store) -> Iterator[Callable[[Graded], Graded]]:
 
 def recorded_runs(store: Store) -> list[RunRecord]:
     """Oldest first."""
-    records = []
-    for line in _journal(store).lines(0):
-        # What does not decode is a blank separator, or a line that a crash tore.
-        with suppress(ValueError):
-            records.append(msgspec.json.decode(line.data, type=RunRecord))
-    return records
+    return [record for _, record in _journal(store).entries(msgspec.json.Decoder(RunRecord))]
+
+
+def numbered_runs(store: Store) -> dict[int, RunRecord]:
+    """Those that `compare` can name, from 1. A refused run has nothing to compare."""
+    return dict(enumerate((record for record in recorded_runs(store) if not record.refused), 1))
 
 
 def outcomes_in(record: RunRecord, store: Store) -> Outcomes:

@@ -90,6 +90,17 @@ def test_two_runs_with_their_checks_after_an_edit_to_a_rule(project):
     assert "there is no run 4" in project.refusal("compare", "run=4")
 
 
+@pytest.mark.parametrize("model", [None, "openai/gpt-5.5"], ids=["no model", "no key"])
+def test_a_refused_run_takes_no_number(project, model):
+    project.configure()
+    project.trace(), project.json("run"), project.json("run", "--model", "fake/0")
+    project.configure(model=model)
+    project.refusal("run")
+    assert [run["run"] for run in project.json("compare")["runs"]] == [1, 2]
+    report = project.json("compare", "run=-2", "run=-1")
+    assert [(flip["before"], flip["after"]) for flip in report["flips"]] == [("pass", "fail")]
+
+
 def test_missing_verdicts_meet_no_gate(project, bumped):
     bumped(flags=["--max-turns", 2])
     assert project.json("compare", "prompt=1")["exitCode"] == 0

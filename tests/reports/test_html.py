@@ -95,6 +95,12 @@ def test_an_incomplete_run_is_not_a_quiet_night(project):
         assert part in text
 
 
+def test_a_refused_run_is_not_a_quiet_night(project):
+    project.configure(model="openai/gpt-5.5")
+    project.trace(), project.refusal("run")
+    assert "was not complete: it was refused before it graded anything" in text_of(project)
+
+
 def test_a_trial_with_another_judge_is_kept_out(project, scripted):
     project.configure(server=scripted(by_name))
     project.trace("bad")
