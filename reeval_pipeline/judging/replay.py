@@ -31,6 +31,10 @@ class Replay(JudgePool):
         super().__init__(config, store, Budget(0))
         self._stored = list(stored_judges(store)) if past else []
 
+    def in_use(self) -> list[Judge]:
+        """The configured judges. If the config names none, those that evals have named so far."""
+        return list(self._judges.values()) if self._judges and not self._settings.models else self.judges()
+
     def _new_judge(self, model: Model) -> Judge:
         judge, wanted = super()._new_judge(model), self._settings.prompt_version
         for key in self._stored:

@@ -97,8 +97,9 @@ def _judge_side(config: Config, store: Store, past: bool) -> Side:
     attempts = [inputs.attempt for inputs in store.shelf(JudgeInputs)]
     scope = Scope(config, store, [attempt.key for attempt in attempts])
     with Replay(config, store, past) as pool:
-        versions = ", ".join(dict.fromkeys(judge.key.prompt_version for judge in pool.judges()))
         outcomes = {each.key: outcomes_of(each) for each in cached_verdicts(judge_inputs(attempts, scope), scope, pool)}
+        versions = ", ".join(dict.fromkeys(judge.key.prompt_version for judge in pool.in_use()))
     settings = config.settings.judge
     runs = f"{plural(settings.ensemble_runs, 'run')} at temperature {settings.temperature:g}"
-    return Side(f"{settings.name}, prompt {versions}, {runs}", outcomes, has_checks=False)
+    models = settings.name or "the evals' own models"
+    return Side(f"{models}, prompt {versions}, {runs}", outcomes, has_checks=False)

@@ -101,6 +101,17 @@ def test_a_refused_run_takes_no_number(project, model):
     assert [(flip["before"], flip["after"]) for flip in report["flips"]] == [("pass", "fail")]
 
 
+def test_evals_that_name_their_own_model_need_none_in_the_config(project, bumped):
+    server = bumped(sloppy=1, evals=(evals := [RAN_TESTS | {"model": "openai/own"}]))
+    judge = {"ensemble_runs": 1, "prompt_version": 2, "instructions": "Be strict."}
+    project.configure(evals, model=None, server=server, judge=judge)
+    report = project.json("compare", "prompt=1")
+    assert (report["paired"], len(report["flips"]), server.requests) == (2, 1, [])
+    assert report["before"].startswith("the evals' own models, prompt 1+")
+    project.configure(model=None), project.json("run", "--model", "fake")
+    assert "no judge model is named" in project.refusal("compare", "prompt=1")
+
+
 def test_missing_verdicts_meet_no_gate(project, bumped):
     bumped(flags=["--max-turns", 2])
     assert project.json("compare", "prompt=1")["exitCode"] == 0
