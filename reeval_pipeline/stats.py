@@ -1,6 +1,6 @@
 """How far a judge can be trusted, from all of its verdicts and a few labels. Intervals are at 95%.
 
-scipy and numpy are imported where they are used, since `run` loads this module and needs neither.
+scipy and numpy are imported where they are used, since they are slow to load and most callers need neither.
 """
 
 import math

@@ -1,29 +1,16 @@
 """Two sets of outcomes side by side: what flipped, and whether the labels favour one of them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
 
-from reeval_pipeline.calibration.labels import EvalName, Expected, Label, Labels
+from reeval_pipeline.calibration.labels import Expected, Label, Labels
 from reeval_pipeline.calibration.scoring import classify
-from reeval_pipeline.judging.consensus import as_said
-from reeval_pipeline.records.rows import Graded
-from reeval_pipeline.records.verdicts import Outcome
+from reeval_pipeline.records.verdicts import EvalName, Outcome, Outcomes
 from reeval_pipeline.stats import LEVEL, Stratum, sign_test, stratified
-
-Outcomes = Mapping[str, Mapping[EvalName, Outcome | None]]
-"""By the trace's key."""
-
-
-def outcomes_of(graded: Graded) -> dict[EvalName, Outcome | None]:
-    """None where the judge was not asked: that is no outcome, though it is reported as a skip."""
-    return {
-        EvalName(each.artifact_type, each.artifact_name, each.eval_name): None if each.is_unasked else each.outcome
-        for each in as_said(graded).verdicts
-    }
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from reeval_pipeline.calibration.accuracy import Accuracy, accuracy
 from reeval_pipeline.calibration.diagnosis import Diagnosis, diagnose
-from reeval_pipeline.calibration.labels import EvalName
 from reeval_pipeline.calibration.sampling import GRADED, Sample
 from reeval_pipeline.config.judge import Zones
+from reeval_pipeline.records.verdicts import EvalName
 from reeval_pipeline.stats import Estimate, stratified
 
 

@@ -9,9 +9,10 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from reeval_pipeline.calibration import label_text
-from reeval_pipeline.calibration.labels import EvalName, Label, Labels
+from reeval_pipeline.calibration.labels import Label, Labels
 from reeval_pipeline.config.document import Document
 from reeval_pipeline.errors import UsageError
+from reeval_pipeline.records.verdicts import EvalName
 from reeval_pipeline.store.lock import locked
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import read_text, shown

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -13,6 +13,7 @@ from reeval_pipeline.config.document import Closed, Document, Text
 from reeval_pipeline.config.fields import FilePath
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.records.evals import ArtifactType, Plan
+from reeval_pipeline.records.verdicts import EvalName
 from reeval_pipeline.text import shown, some
 from reeval_pipeline.traces.files import file_of
 
@@ -37,19 +38,13 @@ class Label(Closed):
     """True if drawn at random within its outcome; false if picked, as an answer from the review queue is."""
     fingerprints: Fingerprints | None = None
 
-    def positions(self, evals: Sequence["EvalName"]) -> list[int]:
+    def positions(self, evals: Sequence[EvalName]) -> list[int]:
         """Which of a trace's evals this is about. Unreadable front matter stands for every eval that it hides."""
         return [
             position
             for position, (type, artifact, id) in enumerate(evals)
             if artifact == self.artifact and self.type in (None, type) and id in (self.eval, INVALID)
         ]
-
-
-class EvalName(NamedTuple):
-    type: ArtifactType
-    artifact: str
-    id: str
 
 
 class _File(Closed):

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
-from reeval_pipeline.calibration.labels import EvalName
 from reeval_pipeline.calibration.scoring import NO_GRADER, Corpus, Pair, Setting
 from reeval_pipeline.judging.consensus import Consensus
-from reeval_pipeline.records.verdicts import Outcome, Verdict
+from reeval_pipeline.records.verdicts import EvalName, Outcome, Verdict
 from reeval_pipeline.stats import Stratum
 
 GRADED: tuple[Outcome, ...] = ("pass", "fail", "needs-review")

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from reeval_pipeline.calibration.labels import EvalName, Expected, Label, Labels
+from reeval_pipeline.calibration.labels import Expected, Label, Labels
 from reeval_pipeline.config.judge import Zones
 from reeval_pipeline.judging.consensus import Consensus, as_said, outcome_of
 from reeval_pipeline.records.rows import Graded
@@ -65,7 +65,7 @@ def classify(expected: Expected, actual: Outcome) -> Kind:
 def join(labels: Iterable[Label], graded: Graded | None) -> list[Pair]:
     """One trace's labels with their verdicts. Where there is no verdict, a stand-in says why."""
     verdicts = graded.verdicts if graded else ()
-    names = [EvalName(each.artifact_type, each.artifact_name, each.eval_name) for each in verdicts]
+    names = [each.name for each in verdicts]
     return [
         Pair(label, verdicts[found[0]] if (found := label.positions(names)) else _absent(label, graded))
         for label in labels

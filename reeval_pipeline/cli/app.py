@@ -76,9 +76,9 @@ def calibrate(
     dry_run: Annotated[bool, Option("--dry-run", help="Check the labels, count the cost, and stop.")] = False,
 ) -> None:
     """Measure the verdicts against labels."""
-    from reeval_pipeline.cli import grading
+    from reeval_pipeline.cli import calibrating
 
-    raise Exit(grading.calibrate(traces, config, judge, labels, output, sweep, dry_run))
+    raise Exit(calibrating.calibrate(traces, config, judge, labels, output, sweep, dry_run))
 
 
 @app.command()

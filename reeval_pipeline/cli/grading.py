@@ -1,26 +1,21 @@
-"""`run` and `calibrate`."""
+"""`run`, and the steps of it that `calibrate` and `materialize` share."""
 
 import time
 from collections.abc import Collection
 
 from msgspec import to_builtins
 
-from reeval_pipeline.cli.options import ConfigFlags, JudgeFlags, LabelFlags, OutputFlags, RecordFlags, TraceFlags
+from reeval_pipeline.cli.options import ConfigFlags, JudgeFlags, OutputFlags, RecordFlags, TraceFlags
 from reeval_pipeline.cli.output import emit, progress, refuse_ci_formats
 from reeval_pipeline.cli.setup import configure, selector
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.reports.batch import Batch
-from reeval_pipeline.reports.calibration import calibration_blocks
-from reeval_pipeline.reports.data import calibration_data, run_data
+from reeval_pipeline.reports.data import run_data
 from reeval_pipeline.reports.run import closing, estimate_blocks, run_blocks
-from reeval_pipeline.stages import calibration
-from reeval_pipeline.stages.answers import Answers, settled
-from reeval_pipeline.stages.chain import check_labels, dry_run, grade
+from reeval_pipeline.stages.chain import dry_run, grade
 from reeval_pipeline.stages.history import record_history
-from reeval_pipeline.stages.scope import Scope
-from reeval_pipeline.stages.selection import Selection, kept_traces, select
-from reeval_pipeline.stages.stored import calibrated
+from reeval_pipeline.stages.selection import Selection, select
 from reeval_pipeline.store.store import Store
 
 
@@ -31,9 +26,12 @@ def run(traces: TraceFlags, source: ConfigFlags, judge: JudgeFlags, record: Reco
         config = with_manifest(config, record, selection)
         if record.dry_run:
             return print_estimate(selection, config, store, output)
-        batch = _grade(selection, config, store)
-        batch.graded, unsettled = settled(batch.graded, config, store)
-        batch.notices = [*batch.notices, *unsettled]
+        batch = grade_batch(selection, config, store)
+        if any(verdict.outcome == "needs-review" for each in batch.graded for verdict in each.verdicts):
+            from reeval_pipeline.stages.answers import settled
+
+            batch.graded, unsettled = settled(batch.graded, config, store)
+            batch.notices = [*batch.notices, *unsettled]
         batch.history = record_history(batch.graded, store) if record.history else None
     ending = closing(batch, batch.failures, "nothing failed")
     emit(output, lambda: [*run_blocks(batch), ending], lambda: run_data(batch), (batch, batch.failures))
@@ -59,44 +57,7 @@ def print_estimate(
     return 0
 
 
-def calibrate(
-    traces: TraceFlags,
-    source: ConfigFlags,
-    judge: JudgeFlags,
-    limits: LabelFlags,
-    output: OutputFlags,
-    sweep: bool,
-    is_dry: bool,
-) -> int:
-    refuse_ci_formats(output)
-    config = configure(source, traces, judge, limits)
-    with Store(config.home) as store:
-        if not (labels := calibration.load_labels(config, store)):
-            raise UsageError(
-                "there is no labels file: label some verdicts with `reeval-pipeline review`, write labels.yaml, "
-                "or name one with --labels or calibrate.labels"
-            )
-        # A sample by outcome is weighted by all that it was drawn from, and not by the labelled traces alone.
-        kept = kept_traces(store, config, None if labels.are_sampled else labels.by_trace)
-        selection = select(selector(traces), config, store, kept)
-        keys = set(selection.keys)
-        labels.require_corpus(keys)
-        check_labels(labels, selection, config, store)
-        if is_dry:
-            return print_estimate(selection, config, store, output, keys if sweep else ())
-        batch = _grade(selection, config, store, swept=keys if sweep else ())
-    report = calibrated(batch.graded, labels, Answers(Scope(config, store, [])), config)
-    rows = calibration.sweep(report, config.settings) if sweep else None
-    ending = closing(batch, report.failures, "the measurement is complete, and no threshold was exceeded")
-    emit(
-        output,
-        lambda: [*calibration_blocks(report, rows, batch.warnings), ending],
-        lambda: calibration_data(report, rows, batch),
-    )
-    return int(bool(report.failures))
-
-
-def _grade(selection: Selection, config: Config, store: Store, swept: Collection[str] = ()) -> Batch:
+def grade_batch(selection: Selection, config: Config, store: Store, swept: Collection[str] = ()) -> Batch:
     start = time.monotonic()
     with progress(len(selection.sources)) as advance:
         graded, spend = grade(selection, config, store, advance, swept)

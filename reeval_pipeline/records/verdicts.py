@@ -1,12 +1,23 @@
 """The verdict on one eval."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 from reeval_pipeline.records.evals import ArtifactType, Severity
 from reeval_pipeline.records.runs import Camel, JudgeKey, Run
 
 Outcome = Literal["pass", "fail", "error", "needs-review", "skipped"]
 NOT_JUDGED = "judged evals are left out by --deterministic-only"
+
+
+class EvalName(NamedTuple):
+    type: ArtifactType
+    artifact: str
+    id: str
+
+
+Outcomes = Mapping[str, Mapping[EvalName, Outcome | None]]
+"""By the trace's key."""
 
 
 class Judged(Camel, gc=False):
@@ -100,6 +111,10 @@ class Verdict(Camel, gc=False):
     def duration_ms(self) -> int:
         """The time that this invocation waited for the judge."""
         return max((run.duration_ms for run in self.runs if not run.cached), default=0)
+
+    @property
+    def name(self) -> EvalName:
+        return EvalName(self.artifact_type, self.artifact_name, self.eval_name)
 
     @property
     def title(self) -> str:

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from reeval_pipeline.calibration.scoring import Pair, Setting
 from reeval_pipeline.judging.consensus import Consensus
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import JudgeKey, Run
 from reeval_pipeline.records.verdicts import Verdict
 from reeval_pipeline.redaction import Redactor
 from reeval_pipeline.reports.batch import Batch, Group, Tally, trace_warnings, weighted_rate
-from reeval_pipeline.stages.calibration import Calibration, SweepRow
 from reeval_pipeline.text import shown
+
+if TYPE_CHECKING:
+    from reeval_pipeline.calibration.scoring import Pair, Setting
+    from reeval_pipeline.stages.calibration import Calibration, SweepRow
 
 Json = dict[str, Any]
 _ZONES = {"pass": "auto-pass", "fail": "auto-fail", "needs-review": "human-review"}
@@ -56,7 +58,7 @@ def batch_data(batch: Batch) -> Json:
     }
 
 
-def calibration_data(calibration: Calibration, sweep: Sequence[SweepRow] | None, batch: Batch) -> Json:
+def calibration_data(calibration: "Calibration", sweep: Sequence["SweepRow"] | None, batch: Batch) -> Json:
     rows = [
         {"axis": row.axis, "value": row.value, "setting": _setting(row.setting), "counts": row.counts}
         for row in sweep or ()
@@ -208,12 +210,12 @@ def _consensus(verdict: Verdict) -> Json:
     } | ({} if threshold is None else {"meanScore": found.mean_score, "threshold": threshold})
 
 
-def _setting(setting: Setting) -> Json:
+def _setting(setting: "Setting") -> Json:
     zones = {"autoPass": setting.zones.auto_pass, "autoFail": setting.zones.auto_fail}
     return {"ensembleRuns": setting.ensemble_runs, "zones": zones, **_present(threshold=setting.threshold)}
 
 
-def _pair(pair: Pair) -> Json:
+def _pair(pair: "Pair") -> Json:
     label, verdict = pair.label, pair.verdict
     return _present(
         trace=str(label.trace),

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from reeval_pipeline.calibration.labels import EvalName, Label
+from reeval_pipeline.calibration.labels import Label
 from reeval_pipeline.calibration.sampling import GRADED
 from reeval_pipeline.judging.consensus import as_said
 from reeval_pipeline.records.rows import Graded
-from reeval_pipeline.records.verdicts import Verdict
+from reeval_pipeline.records.verdicts import EvalName, Verdict
 from reeval_pipeline.stages.answers import Answers
 
 Queue = Literal["review", "sample"]
@@ -22,7 +22,7 @@ class Item(NamedTuple):
 
     @property
     def name(self) -> EvalName:
-        return EvalName(self.verdict.artifact_type, self.verdict.artifact_name, self.verdict.eval_name)
+        return self.verdict.name
 
 
 class Queues:

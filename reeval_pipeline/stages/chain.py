@@ -1,8 +1,8 @@
 """The per-trace stages joined into one stream, so that reading overlaps model calls and memory stays flat."""
 
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
-from reeval_pipeline.calibration.labels import Labels
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.pool import JudgePool
@@ -16,6 +16,9 @@ from reeval_pipeline.stages.selection import Selection
 from reeval_pipeline.stages.traces import traces
 from reeval_pipeline.stages.verdicts import verdicts
 from reeval_pipeline.store.store import Store
+
+if TYPE_CHECKING:
+    from reeval_pipeline.calibration.labels import Labels
 
 
 def grade(
@@ -37,7 +40,7 @@ def dry_run(selection: Selection, config: Config, store: Store, swept: Collectio
     return estimate(judge_inputs(attempts(traces(selection.sources, scope), scope), scope), scope, swept)
 
 
-def check_labels(labels: Labels, selection: Selection, config: Config, store: Store) -> None:
+def check_labels(labels: "Labels", selection: Selection, config: Config, store: Store) -> None:
     """Refuses a label that names no planned eval, before any call is made."""
     sources = [source for source in selection.sources if source.key in labels.by_trace]
     scope = Scope(config, store, [source.key for source in sources])

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from reeval_pipeline.calibration.comparison import Comparison, Side, outcomes_of
+from reeval_pipeline.calibration.comparison import Comparison, Side
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import TraceError, UsageError, suggest
 from reeval_pipeline.judging.replay import Replay
 from reeval_pipeline.records.rows import JudgeInputs, StoredTrace
 from reeval_pipeline.stages.judge_inputs import judge_inputs
-from reeval_pipeline.stages.runs import numbered_runs, outcomes_in
+from reeval_pipeline.stages.runs import numbered_runs, outcomes_in, outcomes_of
 from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.stages.verdicts import cached_verdicts
 from reeval_pipeline.store.store import Store

@@ -6,11 +6,10 @@ from contextlib import contextmanager
 import msgspec
 from msgspec import Struct
 
-from reeval_pipeline.calibration.comparison import Outcomes, outcomes_of
-from reeval_pipeline.calibration.labels import EvalName
 from reeval_pipeline.errors import UsageError
+from reeval_pipeline.judging.consensus import as_said
 from reeval_pipeline.records.rows import Graded
-from reeval_pipeline.records.verdicts import NOT_JUDGED, Outcome
+from reeval_pipeline.records.verdicts import NOT_JUDGED, EvalName, Outcome, Outcomes
 from reeval_pipeline.store.blobs import Blobs
 from reeval_pipeline.store.journal import Journal
 from reeval_pipeline.store.shelf import now
@@ -91,6 +90,11 @@ def recorded_runs(store: Store) -> list[RunRecord]:
 def numbered_runs(store: Store) -> dict[int, RunRecord]:
     """Those that `compare` can name, from 1. A refused run has nothing to compare."""
     return dict(enumerate((record for record in recorded_runs(store) if not record.refused), 1))
+
+
+def outcomes_of(graded: Graded) -> dict[EvalName, Outcome | None]:
+    """None where the judge was not asked: that is no outcome, though it is reported as a skip."""
+    return {each.name: None if each.is_unasked else each.outcome for each in as_said(graded).verdicts}
 
 
 def outcomes_in(record: RunRecord, store: Store) -> Outcomes:

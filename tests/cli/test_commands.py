@@ -91,3 +91,12 @@ def test_an_agents_rate_is_shown_beside_its_errors(project, scripted):
         project.trace(model, Session(model).user("Go.").say("Done.", model=model))
     header, row = project.cli("run").out.split("By agent\n")[1].splitlines()[:2]
     assert dict(zip(header.split(), row.split(), strict=True))["error"] == "1"
+
+
+def test_run_loads_nothing_that_only_other_commands_need(project, monkeypatch):
+    project.configure(), project.trace()
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    out, err = project.spawn("run").communicate()
+    loaded = {line.rpartition("|")[2].strip().removeprefix("reeval_pipeline.") for line in err.splitlines()}
+    assert "Exit 0" in out and "stages.verdicts" in loaded
+    assert not loaded & {"calibration", "stats", "live", "analysis", "review", "defs", "reports.html"}

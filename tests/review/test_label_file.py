@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from reeval_pipeline.calibration.label_file import LabelFile
-from reeval_pipeline.calibration.labels import EvalName
 from reeval_pipeline.errors import UsageError
+from reeval_pipeline.records.verdicts import EvalName
 from reeval_pipeline.store.store import Store
 
 NAME = EvalName("config", "config", "e")
