@@ -1,7 +1,6 @@
 """Writing to a labels file that someone may be editing too."""
 
 import json
-import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from reeval_pipeline.calibration.labels import Label, Labels
 from reeval_pipeline.config.document import Document
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.records.verdicts import EvalName
+from reeval_pipeline.store.files import replacing, write_durably
 from reeval_pipeline.store.lock import locked
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import read_text, shown
@@ -122,23 +122,17 @@ class LabelFile:
         if data is None:
             target.unlink()
             return
-        partial = target.with_name(f".{target.name}.{os.getpid()}.part")
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            if old is not None:
-                shutil.copymode(target, partial)
-            # An editor takes no lock, so look again at the last moment.
-            if self._bytes() != old:
-                raise UsageError(f"{shown(self.path)} was saved at the same moment, and that was kept; try again")
-            partial.replace(target)
+            with replacing(target, is_users=True) as partial:
+                write_durably(partial, [data])
+                if old is not None:
+                    shutil.copymode(target, partial)
+                # An editor takes no lock, so look again at the last moment.
+                if self._bytes() != old:
+                    raise UsageError(f"{shown(self.path)} was saved at the same moment, and that was kept; try again")
         except OSError as error:
             raise UsageError(f"cannot write {shown(self.path)}: {error.strerror}") from None
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 def _encoding(data: bytes | None) -> str:

@@ -1,7 +1,6 @@
 """An invocation of `eval` on disk: its plan, and a trace for each attempt that finished."""
 
 import hashlib
-import os
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,6 +15,7 @@ from reeval_pipeline.errors import TraceError, UsageError, suggest
 from reeval_pipeline.live.cells import CellResult, Planned, results
 from reeval_pipeline.records.live import JudgeCall, Live
 from reeval_pipeline.records.runs import Camel
+from reeval_pipeline.store.files import replacing
 from reeval_pipeline.text import shown
 from reeval_pipeline.traces import attempt as format
 from reeval_pipeline.traces.model import Trace
@@ -136,6 +136,5 @@ def _json(value: object) -> bytes:
 
 def _write(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.part")
-    partial.write_bytes(data)
-    os.replace(partial, path)
+    with replacing(path) as partial:
+        partial.write_bytes(data)

@@ -1,6 +1,5 @@
 """What the morning report holds, and how much detail fits in it."""
 
-import os
 import secrets
 from collections import Counter
 from collections.abc import Sequence
@@ -30,6 +29,7 @@ from reeval_pipeline.reports.trust import certificate_blocks, trust_blocks
 from reeval_pipeline.stages.answers import given_labels
 from reeval_pipeline.stages.calibration import Calibration, sweep
 from reeval_pipeline.stages.stored import Stored
+from reeval_pipeline.store.files import replacing
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import shown
 
@@ -53,13 +53,9 @@ def _write(path: Path, page: bytes) -> None:
         path.write_bytes(page)
         return
     target = path.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.part")
     target.parent.mkdir(parents=True, exist_ok=True)
-    try:
+    with replacing(target, is_users=True) as partial:
         partial.write_bytes(page)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _page(stored: Stored) -> str:
