@@ -16,7 +16,9 @@ from reeval_pipeline.cli.options import (
     GateFlags,
     JudgeFlags,
     LabelFlags,
+    LabelsFile,
     LiveFlags,
+    NoColor,
     OutputFlags,
     RecordFlags,
     StoredFlags,
@@ -45,7 +47,7 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
-    no_color: Annotated[bool, Option("--no-color", help="Plain output, as NO_COLOR gives.")] = False,
+    no_color: NoColor = False,
 ) -> None:
     """Grade coding agents' traces with checks and model judges, and measure the judge against labels.
 
@@ -91,7 +93,7 @@ def compare(
         str | None, Argument(help="run=N, or any of prompt=, model=, panel=, runs=, temperature=, joined by commas.")
     ] = None,
     after: Annotated[str, Argument(help="The same, or current: the configured judge.")] = "current",
-    labels: Annotated[Path | None, Option(help="The labels file. Default: labels.yaml beside the config.")] = None,
+    labels: LabelsFile = None,
 ) -> None:
     """Set two judges or runs side by side, from the store. Without arguments, list those that it has."""
     from reeval_pipeline.cli import comparing

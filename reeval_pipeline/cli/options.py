@@ -10,6 +10,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+LabelsFile = Annotated[Path | None, Option(help="The labels file. Default: labels.yaml beside the config.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the verdict cache.")]
+NoColor = Annotated[bool, Option("--no-color", help="Plain output, as NO_COLOR gives.")]
+
 
 class Format(StrEnum):
     pretty = "pretty"
@@ -52,7 +56,7 @@ class JudgeFlags:
     max_turns: Annotated[int | None, Option(min=1, help="The most uncached runs to pay for.")] = None
     max_concurrent: Annotated[int | None, Option(min=1, help="The most calls in flight.")] = None
     deterministic_only: Annotated[bool, Option("--deterministic-only", help="Skip the judged evals.")] = False
-    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the verdict cache.")] = False
+    no_cache: NoCache = False
     offline: Annotated[bool, Option("--offline", help="Allow only loopback, local and cached judges.")] = False
     fail_on_review: Annotated[
         bool | None,
@@ -84,7 +88,7 @@ class RecordFlags:
 
 @dataclass
 class LabelFlags:
-    labels: Annotated[Path | None, Option(help="The labels file. Default: labels.yaml beside the config.")] = None
+    labels: LabelsFile = None
     max_false_pass: Annotated[int | None, Option(min=0, help="Exit 1 above this many false passes.")] = None
     max_false_fail: Annotated[int | None, Option(min=0, help="Exit 1 above this many false fails.")] = None
     max_review: Annotated[int | None, Option(min=0, help="Exit 1 above this review volume.")] = None
@@ -110,7 +114,7 @@ class StoredFlags:
         str | None, Option(metavar="PROVIDER/MODEL", help="Whose verdicts to show. Default: the configured judge's.")
     ] = None
     deterministic_only: Annotated[bool, Option("--deterministic-only", help="Expect no judged evals.")] = False
-    labels: Annotated[Path | None, Option(help="The labels file. Default: labels.yaml beside the config.")] = None
+    labels: LabelsFile = None
 
 
 @dataclass
@@ -124,7 +128,7 @@ class LiveFlags:
     concurrency: Annotated[int | None, Option(min=1, help="The most attempts at once.")] = None
     model: Annotated[str | None, Option(metavar="PROVIDER/MODEL", help="The judge of every call, or fake.")] = None
     max_turns: Annotated[int | None, Option(min=1, help="The most uncached runs of the judge to pay for.")] = None
-    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the verdict cache.")] = False
+    no_cache: NoCache = False
     offline: Annotated[bool, Option("--offline", help="Allow only loopback and local judges.")] = False
     dry_run: Annotated[bool, Option("--dry-run", help="List the evals and their cells, and stop.")] = False
     no_insights: Annotated[bool, Option("--no-insights", help="Do not end with the analysis model's insights.")] = False
@@ -157,7 +161,7 @@ class OutputFlags:
         ),
     ] = Format.pretty
     output: Annotated[Path | None, Option("-o", "--output", help="Also write the report to this file.")] = None
-    no_color: Annotated[bool, Option("--no-color", help="Plain output, as NO_COLOR gives.")] = False
+    no_color: NoColor = False
     summary: Annotated[Path | None, Option(help="Also append the report to this file, as Markdown.")] = None
 
 

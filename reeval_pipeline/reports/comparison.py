@@ -9,6 +9,7 @@ from reeval_pipeline.calibration.comparison import Cell, Comparison, PairedTest
 from reeval_pipeline.records.runs import JudgeKey
 from reeval_pipeline.reports.blocks import Block, Entries, Entry, Heading, Lines, Table, section
 from reeval_pipeline.reports.data import Json, exit_data
+from reeval_pipeline.reports.run import exit_line
 from reeval_pipeline.stages.runs import RunRecord
 from reeval_pipeline.text import plural, shown
 
@@ -34,7 +35,7 @@ def comparison_blocks(found: Comparison, paths: Mapping[str, str], failures: Seq
         *_listed("Flipped verdicts", found.flips, paths),
         *_listed("Not compared, for an error or a missing verdict", found.unpaired, paths),
         *(_test(found.test) if found.test else [Lines(["There are no labels, so neither side can be called better."])]),
-        Lines([f"Exit 1: {'; '.join(failures)}." if failures else "Exit 0: no gate was exceeded."]),
+        Lines([exit_line(failures, "no gate was exceeded")]),
     ]
 
 

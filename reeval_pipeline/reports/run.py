@@ -46,8 +46,11 @@ def closing(batch: Batch, failures: Sequence[str], success: str) -> Lines:
         cost.append(f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out")
     if spend.cost_usd is not None:
         cost.append(f"${spend.cost_usd:,.4f}")
-    verdict = f"Exit 1: {'; '.join(failures)}." if failures else f"Exit 0: {success}."
-    return Lines([" · ".join([*cost, f"{batch.duration_ms / 1000:.1f} s"]), verdict])
+    return Lines([" · ".join([*cost, f"{batch.duration_ms / 1000:.1f} s"]), exit_line(failures, success)])
+
+
+def exit_line(failures: Sequence[str], success: str) -> str:
+    return f"Exit 1: {'; '.join(failures)}." if failures else f"Exit 0: {success}."
 
 
 def votes(verdict: Verdict) -> str:
