@@ -213,9 +213,9 @@ def init(
     model: Annotated[str | None, Option(metavar="PROVIDER/MODEL", help="The judge.")] = None,
 ) -> None:
     """Write a first config."""
-    from reeval_pipeline.cli import project
+    from reeval_pipeline.cli import starting
 
-    project.init(traces or [], model)
+    starting.init(traces or [], model)
 
 
 @app.command()
@@ -228,9 +228,9 @@ def capture(
     format: Annotated[Format, Option("-f", "--format", metavar="FORMAT", help="pretty or json.")] = Format.pretty,
 ) -> None:
     """Record a session's artifacts, from a hook."""
-    from reeval_pipeline.cli import project as commands
+    from reeval_pipeline.cli import capturing
 
-    commands.capture(config, project, session_id, out, format)
+    capturing.capture(config, project, session_id, out, format)
 
 
 @app.command()
