@@ -10,11 +10,11 @@ from reeval_pipeline.cli.options import ConfigFlags, JudgeFlags, LabelFlags, Out
 from reeval_pipeline.cli.output import emit, progress
 from reeval_pipeline.cli.setup import configure, selector, warn
 from reeval_pipeline.config.load import CONFIG_VARIABLE
-from reeval_pipeline.defs.assets import stored_calibration
 from reeval_pipeline.defs.internals import open_instance
 from reeval_pipeline.defs.launch import dagster_home, run_assets, selected_assets
 from reeval_pipeline.defs.partitions import NAME, register
 from reeval_pipeline.defs.resources import Watcher
+from reeval_pipeline.defs.results import Results
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import Spend
@@ -71,13 +71,14 @@ def materialize(
             if "attempts" in names:
                 check_labels(labels, selection, config, store)
         register(selection.sources, store, instance)
+        results = Results(config, store, instance)
         with progress(len(keys)) as advance:
-            run_assets(names, keys, config, instance, collector := _Collector(advance))
+            run_assets(names, keys, results, collector := _Collector(advance))
         if "verdicts" in names:
             graded = [collector.by_key[key] for key in keys]
         else:
             graded = calibration.rescored(store.shelf(Graded, keys), config.settings) if measures else []
-        report = stored_calibration(instance, config, store) if measures else None
+        report = results.calibration if measures else None
         graded, unsettled = settled(graded, config, store)
         history = record_history(graded, store) if record.history else None
     duration = round((time.monotonic() - start) * 1000)

@@ -57,9 +57,14 @@ def prune(
             compaction.mark()
             if keys:
                 _erase_events(store, keys, choice.going)
-            for file in files:
+            # With the half-written copies that a killed night left.
+            reports = [store.report, *store.home.glob(f".{store.report.name}.*.part")] if keys else []
+            had_report = store.report.exists()
+            for file in (*files, *reports):
                 file.unlink(missing_ok=True)
             compaction.apply()
+            if reports and had_report:
+                _rewrite_report(config, store)
     counts = {"traces": len(choice.going), "cachedRuns": compaction.runs, "blobs": len(compaction.blobs)}
 
     def blocks() -> list[Block]:
@@ -119,6 +124,15 @@ def _erase_events(store: Store, keys: Collection[str], sources: Sequence[Source]
 
         if going := erase(home, keys, {Path(each.path).name for each in sources}):
             warn(f"Dagster lists {plural(going, 'unfinished run')}; if one is still going, prune again after it")
+
+
+def _rewrite_report(config: Config, store: Store) -> None:
+    from reeval_pipeline.reports.html import write_report
+
+    try:
+        write_report(config, store, store.report)
+    except UsageError as error:
+        warn(f"{shown(store.report)} was removed, and not written again: {error}")
 
 
 def _listed(sources: Sequence[Source]) -> Lines:

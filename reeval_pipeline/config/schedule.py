@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, NonNegativeInt
 
 from reeval_pipeline.config.document import Closed, Text
-from reeval_pipeline.config.fields import VariableName
+from reeval_pipeline.config.fields import FilePath, VariableName
 
 _CRON_BOUNDS = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
 _CRON_VALUE = r"(\d+|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)"
@@ -35,11 +35,16 @@ def _timezone(value: str) -> str:
         raise ValueError(f"should be a time zone such as UTC or Europe/Berlin (got {value!r})") from None
 
 
+Cron = Annotated[Text, AfterValidator(_cron)]
+
+
 class ScheduleSettings(Closed):
-    cron: Annotated[Text, AfterValidator(_cron)] | None = None
+    cron: Cron | None = None
     timezone: Annotated[Text, AfterValidator(_timezone)] = "UTC"
     sensor: bool = False
     quiet_seconds: NonNegativeInt = 600
     """How long the sensor leaves a trace alone after its last change."""
+    report: FilePath | None = None
+    """Where the HTML report goes, if not into the store."""
     webhook_env: VariableName | None = None
     """The variable that holds the webhook's URL, which is a secret."""

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -11,8 +11,9 @@ import dagster as dg
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.defs import metadata
 from reeval_pipeline.defs.internals import describe_partitions, pinned
-from reeval_pipeline.defs.partitions import NAME, PARTITIONS
+from reeval_pipeline.defs.partitions import PARTITIONS
 from reeval_pipeline.defs.resources import BudgetResource, ProvidersResource, StoreResource, Watcher
+from reeval_pipeline.defs.results import Results
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.judging.pool import JudgePool
 from reeval_pipeline.records.rows import Attempt, Graded, JudgeInputs, Source, StoredTrace
@@ -22,14 +23,12 @@ from reeval_pipeline.stages import judge_inputs as preparing
 from reeval_pipeline.stages import traces as reading
 from reeval_pipeline.stages import verdicts as grading
 from reeval_pipeline.stages.scope import Scope
-from reeval_pipeline.stages.stored import Stored
 from reeval_pipeline.store.shelf import Kind
-from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import plural, some
 
 Project = dg.ResourceParam[Config]
 Result = dg.MaterializeResult[Any]
-Measured = Callable[[], calibration.Calibration | None]
+AllResults = dg.ResourceParam[Results]
 NO_LABELS = {"note": "There are no labels. Write labels.yaml, or set calibrate.labels."}
 
 # Ranged runs rest on this one beta parameter, and the Dagster version is pinned.
@@ -74,6 +73,7 @@ def verdicts_at(prompt_version: str) -> dg.AssetsDefinition:
         providers: ProvidersResource,
         budget: BudgetResource,
         watcher: dg.ResourceParam[Watcher],
+        results: AllResults,
     ) -> Result:
         """Each eval's outcome, with every run's vote and reasoning. Only what the cache lacks is paid for."""
         config = providers.applied_to(project)
@@ -81,8 +81,7 @@ def verdicts_at(prompt_version: str) -> dg.AssetsDefinition:
             _scope(context, config, store) as scope,
             JudgePool(config, scope.store, budget.open(scope.store, context.run)) as pool,
         ):
-            labels = calibration.load_labels(config, scope.store)
-            labelled = labels.by_trace if labels else {}
+            labelled = results.labels.by_trace if results.labels else {}
 
             def describe(graded: Graded) -> metadata.Metadata:
                 watcher.graded(graded)
@@ -100,13 +99,14 @@ def verdicts_at(prompt_version: str) -> dg.AssetsDefinition:
 
 
 @per_corpus(code_version="1", deps=["verdicts"], check_specs=[dg.AssetCheckSpec("gates", asset="calibration_report")])
-def calibration_report(measured: dg.ResourceParam[Measured]) -> Iterator[Result]:
+def calibration_report(project: Project, results: AllResults) -> Iterator[Result]:
     """Every partition's verdicts against the labels, under the current zones. It makes no model call."""
-    report = measured()
+    report = results.calibration
     problems = "; ".join(report.failures) if report else NO_LABELS["note"]
+    is_gated = report or any(limit is not None for limit in project.settings.calibrate.limits.values())
     check = dg.AssetCheckResult(
         passed=not problems,
-        severity=dg.AssetCheckSeverity.ERROR if report else dg.AssetCheckSeverity.WARN,
+        severity=dg.AssetCheckSeverity.ERROR if is_gated else dg.AssetCheckSeverity.WARN,
         description=problems or "The measurement is complete, and no threshold was exceeded.",
         metadata=metadata.of_gates(report.gates if report else []),
     )
@@ -114,32 +114,11 @@ def calibration_report(measured: dg.ResourceParam[Measured]) -> Iterator[Result]
 
 
 @per_corpus(code_version="1", deps=[calibration_report])
-def sweep(project: Project, measured: dg.ResourceParam[Measured]) -> Result:
+def sweep(project: Project, results: AllResults) -> Result:
     """The stored runs, scored again at every setting of the grid. It makes no model call."""
-    report = measured()
+    report = results.calibration
     rows = report and calibration.sweep(report, project.settings)
     return dg.MaterializeResult(metadata=metadata.of_sweep(rows) if rows else NO_LABELS)
-
-
-@dg.resource(required_resource_keys={"project", "store"})
-def measured(context: dg.InitResourceContext) -> Measured:
-    """The calibration that both reports show. It reads every partition, so a run works it out once."""
-
-    @cache
-    def once() -> calibration.Calibration | None:
-        assert context.instance
-        with context.resources.store.open() as store:
-            return stored_calibration(context.instance, context.resources.project, store)
-
-    return once
-
-
-def stored_calibration(instance: dg.DagsterInstance, config: Config, store: Store) -> calibration.Calibration | None:
-    """The calibration over all partitions, or None without labels."""
-    if not (labels := calibration.load_labels(config, store)):
-        return None
-    keys = list(dict.fromkeys([*instance.get_dynamic_partitions(NAME), *labels.by_trace]))
-    return Stored(config, store, keys).calibration(labels)
 
 
 @contextmanager

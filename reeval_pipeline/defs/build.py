@@ -6,6 +6,7 @@ from reeval_pipeline.config.load import Config
 from reeval_pipeline.defs import assets, checks, live
 from reeval_pipeline.defs.partitions import register
 from reeval_pipeline.defs.resources import StoreResource, Watcher, resources_for
+from reeval_pipeline.defs.results import results
 from reeval_pipeline.stages.selection import Selector, select_with_stored
 from reeval_pipeline.text import plural
 
@@ -42,7 +43,7 @@ def build_definitions(
             live.run_live_evals,
             dg.define_asset_job("grade", graded, description="Grades a range of traces."),
         ],
-        resources=resources_for(config, watcher or Watcher()) | {"measured": assets.measured},
+        resources=resources_for(config, watcher or Watcher()) | {"results": results},
         # A process for each step would spend seconds on imports, and the stages are already concurrent inside.
         executor=dg.in_process_executor,
     )

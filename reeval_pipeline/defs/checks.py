@@ -5,12 +5,11 @@ from typing import Any, get_args
 
 import dagster as dg
 
-from reeval_pipeline.defs.assets import Project
+from reeval_pipeline.defs.assets import AllResults
 from reeval_pipeline.defs.partitions import NAME
 from reeval_pipeline.defs.resources import StoreResource
-from reeval_pipeline.records.rows import Graded, StoredTrace
+from reeval_pipeline.records.rows import StoredTrace
 from reeval_pipeline.stages.outdated import Cause, outdated
-from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.text import plural, some
 
 
@@ -32,23 +31,23 @@ def readable(context: dg.AssetCheckExecutionContext, store: StoreResource) -> dg
     ],
     can_subset=True,
 )
-def complete(context: dg.AssetCheckExecutionContext, project: Project, store: StoreResource) -> Any:
+def complete(context: dg.AssetCheckExecutionContext, results: AllResults) -> Any:
     errored, cut_short, old = [], [], dict[str, set[Cause]]()
-    with store.open() as opened:
-        scope = Scope(project, opened, context.instance.get_dynamic_partitions(NAME))
-        for graded, causes in outdated(scope.shelf(Graded), scope):
-            errored += [graded.key] * any(verdict.outcome == "error" for verdict in graded.verdicts)
-            cut_short += [graded.key] * any(verdict.over_budget for verdict in graded.verdicts)
-            old |= {graded.key: causes} if causes else {}
+    for graded, causes in outdated(results.stored.rows, results.stored.scope):
+        # `readable` knows nothing of a trace that was read, and whose stored copy failed later.
+        is_lost = bool(graded.trace.error and graded.trace.stamp)
+        errored += [graded.key] * (is_lost or any(verdict.outcome == "error" for verdict in graded.verdicts))
+        cut_short += [graded.key] * any(verdict.over_budget for verdict in graded.verdicts)
+        old |= {graded.key: causes} if causes else {}
     counts = {f"older_{cause}": sum(cause in causes for causes in old.values()) for cause in get_args(Cause)}
-    results = [
+    found = [
         _result(errored, "no_errors"),
         _result(cut_short, "within_budget"),
         # History is meant to keep its verdicts until someone asks for a backfill.
         _result(list(old), "up_to_date", dg.AssetCheckSeverity.WARN, counts),
     ]
     selected = {key.name for key in context.selected_asset_check_keys}
-    yield from (result for result in results if result.check_name in selected)
+    yield from (result for result in found if result.check_name in selected)
 
 
 ALL = [readable, complete]

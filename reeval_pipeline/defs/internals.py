@@ -1,4 +1,4 @@
-"""The only module that reaches into Dagster's private API. It exists for speed, and for runs over scattered keys.
+"""The only module that imports Dagster's private API. It exists for speed, and for runs over scattered keys.
 
 Stock SQLite storage opens two connections for each event, and there are eight events for each trace.
 """
@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -81,10 +82,11 @@ class BatchingEventLog(SqliteEventLogStorage):
                 yield connection
 
     def store_event_batch(self, events: Sequence[dg.EventLogEntry]) -> None:
-        if len({event.run_id for event in events}) != 1 or any(
-            e.dagster_event_type not in ASSET_EVENTS for e in events
-        ):
-            return super().store_event_batch(events)
+        # A run's planned checks come in one batch with its planned partitions.
+        for (_, is_of_asset), alike in groupby(events, lambda e: (e.run_id, e.dagster_event_type in ASSET_EVENTS)):
+            (self._store_asset_events if is_of_asset else super().store_event_batch)(list(alike))
+
+    def _store_asset_events(self, events: Sequence[dg.EventLogEntry]) -> None:
         rows, table = [self._event_to_row(event) for event in events], SqlEventLogStorageTable
         with self.run_connection(events[0].run_id) as connection:
             connection.execute(table.insert(), rows)
@@ -95,7 +97,6 @@ class BatchingEventLog(SqliteEventLogStorage):
             latest = {row["asset_key"]: (event, id) for row, event, id in zip(rows, events, ids, strict=True)}
             for event, event_id in latest.values():
                 self._store_asset_event(connection, event, event_id)
-        return None
 
 
 class BatchingInstance(dg.DagsterInstance):

@@ -9,12 +9,12 @@ import dagster as dg
 import yaml
 
 from reeval_pipeline.config.fields import absolute
-from reeval_pipeline.config.load import Config
 from reeval_pipeline.defs import checks
 from reeval_pipeline.defs.build import build_definitions
 from reeval_pipeline.defs.internals import INSTANCE_SETTINGS, pinned
 from reeval_pipeline.defs.partitions import NAME
 from reeval_pipeline.defs.resources import Watcher
+from reeval_pipeline.defs.results import Results
 from reeval_pipeline.errors import UsageError, suggest
 from reeval_pipeline.store.store import Store
 
@@ -48,12 +48,12 @@ def selected_assets(clauses: Sequence[str]) -> list[str]:
 def run_assets(
     names: Sequence[str],
     keys: Sequence[str],
-    config: Config,
-    instance: dg.DagsterInstance,
+    results: Results,
     watcher: Watcher,
     tags: Mapping[str, str] = {},
 ) -> None:
     """One run for all the keys, which are funded in their order. Without keys it has the reports and checks alone."""
+    config, instance = results.config, results.instance
     assets = dg.AssetSelection.assets(*(name for name in names if keys or name not in PER_TRACE))
     selection = assets if keys else assets | dg.AssetSelection.checks(*checks.ALL)
     job = build_definitions(config, watcher, selection).resolve_job_def("grade")
@@ -64,5 +64,8 @@ def run_assets(
             tags = {**tags, "dagster/asset_partition_range_start": start, "dagster/asset_partition_range_end": end}
             stack.enter_context(pinned(span, keys))
         job.execute_in_process(
-            instance=instance, tags=tags, run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+            instance=instance,
+            tags=tags,
+            resources={"results": dg.ResourceDefinition.hardcoded_resource(results)},
+            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
         )

@@ -1,15 +1,30 @@
-"""The `live_evals` asset and its job, which run agents. A run of `grade` then takes up what they saved."""
+"""The `live_evals` asset, and the one job in which it runs agents. A night or a run of `grade` grades what it saved."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 from pydantic import Field
 
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.defs.partitions import register
-from reeval_pipeline.defs.resources import BudgetResource, ProvidersResource, StoreResource
+from reeval_pipeline.defs.resources import BudgetResource, ProvidersResource, StoreResource, plainly
+from reeval_pipeline.errors import UsageError
+from reeval_pipeline.reports.alerts import announced, post
+from reeval_pipeline.reports.blocks import markdown
+from reeval_pipeline.store.lock import locked
+from reeval_pipeline.store.store import Store
+
+# Every run loads these definitions, and few need the `live` package.
+if TYPE_CHECKING:
+    from reeval_pipeline.live.saved import Invocation
+
+JOB = "run_live_evals"
+# New attempts change no earlier trace. Dagster assumes this version of an asset that has never run, and any other
+# would show every partition of `traces` as stale.
+_UNCHANGED = dg.DataVersion("INITIAL")
 
 
 class LiveChoice(dg.Config):
@@ -28,27 +43,53 @@ def live_evals(
     providers: ProvidersResource,
     budget: BudgetResource,
 ) -> Iterator[dg.MaterializeResult[Any]]:
-    """Runs the live evals against their agents. Each attempt is saved as a trace, and becomes a partition."""
-    # Every other run loads these definitions too, and needs none of this.
+    """Attempts at the live evals, saved as traces. Only `run_live_evals` starts agents: other runs show the last."""
     from reeval_pipeline.live.cells import failures
+    from reeval_pipeline.live.saved import load_invocation
+
+    with plainly(dg.Failure), store.open() as opened:
+        if context.job_name != JOB:
+            invocation = None
+            with suppress(UsageError):
+                invocation = load_invocation(opened.home)
+            yield _result(invocation, turns=0)
+            return
+        settings = providers.applied_to(project).with_flags({"judge.max_turns": budget.max_turns})
+        with locked(opened.lock(JOB)), announced(project, "The live evals failed"):
+            invocation, turns = _run(config, settings, opened, context.instance)
+        yield _result(invocation, turns)
+        post(project, [f"Live evals: {problem}" for problem in failures(invocation.cells)])
+
+
+run_live_evals = dg.define_asset_job(JOB, [live_evals], description="Runs agents, and saves the attempts.")
+
+
+def _run(choice: LiveChoice, config: Config, store: Store, instance: dg.DagsterInstance) -> tuple["Invocation", int]:
     from reeval_pipeline.live.plan import Choice, plan
     from reeval_pipeline.live.runner import run_plan
-    from reeval_pipeline.reports.blocks import markdown
+
+    planned, kept = plan(config, Choice(choice.filters, choice.tags, choice.profile, choice.runs)), list[Path]()
+    try:
+        invocation, spend = run_plan(planned, config, store, kept.append)
+    finally:
+        register([store.source(path) for path in kept], store, instance)
+    return invocation, spend.turns
+
+
+def _result(invocation: "Invocation | None", turns: int) -> dg.MaterializeResult[Any]:
+    from reeval_pipeline.live.cells import failures
     from reeval_pipeline.reports.live import live_blocks
 
-    settings = providers.applied_to(project).with_flags({"judge.max_turns": budget.max_turns})
-    planned, kept = plan(settings, Choice(config.filters, config.tags, config.profile, config.runs)), list[Path]()
-    with store.open() as opened:
-        try:
-            invocation, spend = run_plan(planned, settings, opened, kept.append)
-        finally:
-            register([opened.source(path) for path in kept], opened, context.instance)
-    problems = "; ".join(failures(invocation.cells))
-    report = dg.MetadataValue.md(markdown(live_blocks(invocation)))
-    yield dg.MaterializeResult(
-        metadata={"invocation": invocation.id, "attempts": len(kept), "turns": spend.turns, "report": report},
-        check_results=[dg.AssetCheckResult(passed=not problems, description=problems or "Every gate was met.")],
+    problems = "; ".join(failures(invocation.cells)) if invocation else f"No attempts could be read; launch {JOB}."
+    check = dg.AssetCheckResult(
+        passed=not problems,
+        severity=dg.AssetCheckSeverity.ERROR if invocation else dg.AssetCheckSeverity.WARN,
+        description=problems or "Every gate was met.",
     )
-
-
-run_live_evals = dg.define_asset_job("run_live_evals", [live_evals], description="Runs agents, and saves the attempts.")
+    metadata: Any = invocation and {
+        "invocation": invocation.id,
+        "attempts": len(invocation.attempts),
+        "turns": turns,
+        "report": dg.MetadataValue.md(markdown(live_blocks(invocation))),
+    }
+    return dg.MaterializeResult(metadata=metadata or {}, check_results=[check], data_version=_UNCHANGED)

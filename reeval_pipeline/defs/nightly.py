@@ -1,24 +1,30 @@
-"""The nightly job, with the schedule and the sensor that start it.
+"""The nightly job, and the schedules and the sensor that start unattended runs.
 
 A Dagster run covers one range of partitions, and a night's traces are scattered. So the job works out the keys, and
 starts one run of the assets for exactly those, as `materialize` does.
 """
 
 import json
+from contextlib import suppress
 from datetime import datetime
+from operator import attrgetter
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import dagster as dg
 
 from reeval_pipeline.config.load import Config, load_config
+from reeval_pipeline.defs import live
 from reeval_pipeline.defs.assets import Project
 from reeval_pipeline.defs.launch import ASSETS, run_assets
 from reeval_pipeline.defs.partitions import register
 from reeval_pipeline.defs.resources import BUDGET_TAG, BudgetResource, StoreResource, Watcher, budget_name, plainly
+from reeval_pipeline.defs.results import Results
 from reeval_pipeline.errors import UsageError
-from reeval_pipeline.records.rows import Graded
-from reeval_pipeline.reports.alerts import post, regressions
+from reeval_pipeline.reports.alerts import announced, cause_of, post, regressions
+from reeval_pipeline.reports.html.report import write_page, write_report
 from reeval_pipeline.stages.nightly import Work, changed_at, find_work, quiet, unread
+from reeval_pipeline.stages.runs import record_quiet_run
 from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.stages.selection import Selector, select, select_with_stored
 from reeval_pipeline.store.lock import is_held, locked
@@ -26,6 +32,8 @@ from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import plural
 
 NIGHT_TAG = "reeval-pipeline/night"
+_JOB = "nightly"
+_BUSY = "the last run is still going"
 _GATES = dg.AssetCheckKey(dg.AssetKey("calibration_report"), "gates")
 
 
@@ -38,40 +46,41 @@ class Night(dg.Config):
 def grade_new_traces(
     context: dg.OpExecutionContext, config: Night, project: Project, store: StoreResource, budget: BudgetResource
 ) -> None:
-    with plainly(dg.Failure), store.open() as opened, locked(_lock(opened)):
+    with plainly(dg.Failure), store.open() as opened, locked(opened.lock(_JOB)):
         known = _failed_gates(context.instance) if config.on_arrival else []
-        try:
-            work = _grade(context, config, project.with_flags({"judge.max_turns": budget.max_turns}), opened, budget)
-        except UsageError as error:
-            post(project, [f"The run failed: {error}"])
-            raise
+        results = Results(project.with_flags({"judge.max_turns": budget.max_turns}), opened, context.instance)
+        report = project.settings.schedule.report or opened.report
+        with announced(project, "The run failed"):
+            try:
+                work = _grade(context, config, results, budget)
+            except UsageError:
+                # The morning still gets what was stored before the failure.
+                with suppress(UsageError):
+                    write_report(project, opened, report)
+                raise
+        problems = [problem for problem in _failed_gates(context.instance) if problem not in known]
         if project.settings.schedule.webhook_env:
-            gates = [problem for problem in _failed_gates(context.instance) if problem not in known]
-            post(project, [*gates, *regressions(work.before, list(opened.shelf(Graded, work.keys)))])
+            keys = set(work.keys)
+            problems += regressions(work.before, [each for each in results.stored.rows if each.key in keys])
+        try:
+            write_page(results.stored, report, results.calibration)
+            context.add_output_metadata({"report": dg.MetadataValue.path(report)})
+        except Exception as error:
+            problems.append(f"The report was not written: {cause_of(error)}")
+            raise
+        finally:
+            post(project, problems)
 
 
-@dg.job
+@dg.job(name=_JOB)
 def nightly() -> None:
     """Grades new and grown traces, then what an earlier budget left over, and rebuilds the reports."""
     grade_new_traces()
 
 
 def automation(loaded: Config) -> dg.Definitions:
-    """Each starts switched on if the config asks for it. The time of the schedule is read only on a reload."""
+    """Each starts switched on if the config asks for it. A schedule's time is read only on a reload."""
     settings = loaded.settings.schedule
-
-    @dg.schedule(
-        job=nightly,
-        cron_schedule=settings.cron or "0 2 * * *",
-        execution_timezone=settings.timezone,
-        default_status=dg.DefaultScheduleStatus["RUNNING" if settings.cron else "STOPPED"],
-    )
-    def every_night() -> dg.RunRequest | dg.SkipReason:
-        """Grades what is new, on one turn budget."""
-        with plainly():
-            if not load_config(loaded.file).settings.schedule.cron and settings.cron:
-                return dg.SkipReason("schedule.cron is no longer set")
-        return dg.RunRequest()
 
     @dg.sensor(job=nightly, default_status=dg.DefaultSensorStatus["RUNNING" if settings.sensor else "STOPPED"])
     def on_arrival(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
@@ -82,11 +91,42 @@ def automation(loaded: Config) -> dg.Definitions:
                 return dg.SkipReason("schedule.sensor is no longer set")
             return _arrivals(config, json.loads(context.cursor or "{}"))
 
-    return dg.Definitions(jobs=[nightly], schedules=[every_night], sensors=[on_arrival])
+    every_night = dg.ScheduleDefinition(
+        name="every_night",
+        description="Grades what is new, on one turn budget.",
+        job=nightly,
+        **_timing(loaded, "schedule.cron", "0 2 * * *"),
+    )
+    live_runs = dg.ScheduleDefinition(
+        name="live_runs",
+        description="Runs the live evals against their agents. The next night grades the attempts.",
+        job=live.run_live_evals,
+        **_timing(loaded, "live.cron", "0 0 * * *", unless_held=live.JOB),
+    )
+    return dg.Definitions(jobs=[nightly], schedules=[every_night, live_runs], sensors=[on_arrival])
 
 
-def _grade(context: dg.OpExecutionContext, night: Night, config: Config, store: Store, budget: BudgetResource) -> Work:
-    instance = context.instance
+def _timing(loaded: Config, key: str, usual: str, unless_held: str | None = None) -> dict[str, Any]:
+    """A schedule's time, from a key of the config, and its tick, which reads that key again."""
+    cron_in = attrgetter(f"settings.{key}")
+
+    def tick(_: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        with plainly():
+            if not cron_in(config := load_config(loaded.file)) and cron_in(loaded):
+                return dg.SkipReason(f"{key} is no longer set")
+            with Store(config.home) as store:
+                return dg.SkipReason(_BUSY) if unless_held and is_held(store.lock(unless_held)) else dg.RunRequest()
+
+    return {
+        "cron_schedule": cron_in(loaded) or usual,
+        "execution_timezone": loaded.settings.schedule.timezone,
+        "default_status": dg.DefaultScheduleStatus["RUNNING" if cron_in(loaded) else "STOPPED"],
+        "execution_fn": tick,
+    }
+
+
+def _grade(context: dg.OpExecutionContext, night: Night, results: Results, budget: BudgetResource) -> Work:
+    config, store, instance = results.config, results.store, context.instance
     # Under the lock, a run that is still open belongs to a night that was killed.
     for run in instance.get_runs(dg.RunsFilter(job_name="grade", statuses=[dg.DagsterRunStatus.STARTED])):
         if NIGHT_TAG in run.tags:
@@ -104,7 +144,9 @@ def _grade(context: dg.OpExecutionContext, night: Night, config: Config, store: 
     context.log.info(f"grading {plural(len(work.keys), 'trace')}: {counts}")
     context.add_output_metadata(counts)
     tags = {NIGHT_TAG: context.run.run_id, BUDGET_TAG: budget_name(context.run)}
-    run_assets(ASSETS, work.keys, config, instance, Watcher(), tags)
+    run_assets(ASSETS, work.keys, results, Watcher(), tags)
+    if not work.keys:
+        record_quiet_run(store)
     return work
 
 
@@ -112,8 +154,8 @@ def _arrivals(config: Config, requested: dict[str, float]) -> dg.SensorResult | 
     """`requested` keeps a file that cannot be read from starting a run at every tick."""
     settings = config.settings.schedule
     with Store(config.home) as store:
-        if is_held(_lock(store)):
-            return dg.SkipReason("the last run is still going")
+        if is_held(store.lock(_JOB)):
+            return dg.SkipReason(_BUSY)
         try:
             sources = quiet(select(Selector(), config, store).sources, settings.quiet_seconds)
         except UsageError as error:
@@ -134,7 +176,3 @@ def _failed_gates(instance: dg.DagsterInstance) -> list[str]:
     if not isinstance(found, dg.AssetCheckEvaluation) or found.passed or found.severity != dg.AssetCheckSeverity.ERROR:
         return []
     return [f"Calibration gate: {problem}" for problem in (found.description or "").split("; ")]
-
-
-def _lock(store: Store) -> str:
-    return str(store.home / "locks" / "night")

@@ -1,7 +1,8 @@
 """What an unattended run tells a webhook: failed gates and regressions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from html import escape
 
 import httpx
@@ -35,12 +36,13 @@ def post(config: Config, problems: Sequence[str]) -> None:
     """Posts the problems, if there are any and a webhook is configured. No error holds its URL."""
     if not (name := config.settings.schedule.webhook_env):
         return
-    if not (found := Variables(config.base).first([name])):
-        raise UsageError(f"schedule.webhook_env: {name} is not set, so nothing can be posted")
-    if not problems:
-        return
     redact = redactor_for(config)
     lines = [brief(redact(problem), _LINE_CHARS) for problem in problems]
+    if not (found := Variables(config.base).first([name])):
+        unsent = f". The message was: {'; '.join(lines)}" if lines else ""
+        raise UsageError(f"schedule.webhook_env: {name} is not set, so nothing can be posted{unsent}")
+    if not lines:
+        return
     title = f"reeval-pipeline: {plural(len(lines), 'problem')}"
     # Chat services read <…> as a mention or a link.
     text = escape("\n• ".join([title, *lines[:_MOST_LINES]]), quote=False)
@@ -51,6 +53,21 @@ def post(config: Config, problems: Sequence[str]) -> None:
         cause = type(error).__name__
     if cause:
         raise UsageError(f"the webhook in {name} did not take the message ({cause}), which was: {'; '.join(lines)}")
+
+
+@contextmanager
+def announced(config: Config, what: str) -> Iterator[None]:
+    """Posts any error that passes through."""
+    try:
+        yield
+    except Exception as error:
+        post(config, [f"{what}: {cause_of(error)}"])
+        raise
+
+
+def cause_of(error: Exception) -> str:
+    """Only our own messages are known to quote no trace."""
+    return str(error) if isinstance(error, UsageError) else f"{type(error).__name__}; the run's log has the rest"
 
 
 def _outcomes(graded: Iterable[Graded]) -> dict[str, Counter[str]]:

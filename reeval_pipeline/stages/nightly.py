@@ -4,11 +4,13 @@ import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 
 from reeval_pipeline.errors import TraceError
+from reeval_pipeline.providers.fake import Fake
 from reeval_pipeline.records.rows import Graded, Source, StoredTrace
-from reeval_pipeline.stages.outdated import outdated
+from reeval_pipeline.stages.outdated import outdated, trials
 from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.stages.traces import traces
 from reeval_pipeline.store.ledger import Ledger
@@ -31,7 +33,7 @@ class Work:
     unrecorded: list[str] = field(default_factory=list)
     """Graded by `run`, or by a run that died before its events. The cache has them, so they cost nothing."""
     before: dict[str, Graded] = field(default_factory=dict)
-    """Every trace's verdicts as they stood."""
+    """Every trace's verdicts as they stood. One that was only tried out has none."""
 
     @property
     def keys(self) -> list[str]:
@@ -40,20 +42,27 @@ class Work:
 
 def find_work(sources: Sequence[Source], scope: Scope, recorded: Collection[str], turns: int, retries: bool) -> Work:
     """`recorded` are the keys that have lineage already, and `turns` is what the budget has left."""
-    work, unrecorded = Work(before={each.key: each for each in scope.shelf(Graded)}), []
-    for trace in traces(sorted(sources, key=changed_at, reverse=True), scope):
-        if not (graded := work.before.get(trace.key)) or _was_a_trial(graded, scope):
+    work, short, unrecorded = Work(before={each.key: each for each in scope.shelf(Graded)}), {}, []
+    for trial in filter(_has_no_real_verdict, trials(work.before.values(), scope)):
+        del work.before[trial.key]
+    for trace in traces(sources, scope):
+        if not (graded := work.before.get(trace.key)):
             work.new.append(trace.key)
         elif _has_changed(trace, graded.trace):
             work.grown.append(trace.key)
-        elif short := sum(verdict.over_budget for verdict in graded.verdicts):
-            # Each takes a turn at least. The rest of a long backlog would get events and no verdict.
-            work.left_over += [trace.key] * (turns > 0)
-            turns -= short
+        elif count := sum(verdict.over_budget for verdict in graded.verdicts):
+            short[trace.key] = count
+            work.left_over.append(trace.key)
         elif retries and _is_due_again(graded, scope.store):
             work.retried.append(trace.key)
         elif trace.key not in recorded:
             unrecorded.append(graded)
+    by_key = {source.key: source for source in sources}
+    for keys in (work.new, work.grown, work.left_over, work.retried):
+        keys.sort(key=lambda key: changed_at(by_key[key]), reverse=True)
+    # Each eval takes a turn at least. The rest of a long backlog would get events and no verdict.
+    spent = accumulate((short[key] for key in work.left_over), initial=0)
+    work.left_over = [key for key, before in zip(work.left_over, spent, strict=False) if before < turns]
     if unrecorded:
         work.unrecorded = [graded.key for graded, causes in outdated(unrecorded, scope) if not causes]
     return work
@@ -95,13 +104,10 @@ def _has_changed(trace: StoredTrace, before: StoredTrace) -> bool:
     return trace.blob != before.blob and trace.size != before.size
 
 
-def _was_a_trial(graded: Graded, scope: Scope) -> bool:
-    """Its judged evals were left out, or put to the fake judge, so no real verdict would be replaced."""
-    model = scope.settings.judge.name
-    if scope.settings.deterministic_only or not model or graded.judge == model:
-        return False
-    is_judged = any(verdict.grader == "ai" for verdict in graded.verdicts)
-    return is_judged and (graded.judge or "fake").startswith("fake")
+def _has_no_real_verdict(graded: Graded) -> bool:
+    """What another real model said is history, which only a backfill replaces."""
+    judged = (verdict.judged for verdict in graded.verdicts if verdict.judged)
+    return all(judge.provider == Fake.provider for each in judged for judge in each.panel or [each.judge])
 
 
 def _is_due_again(graded: Graded, store: Store) -> bool:

@@ -1,42 +1,14 @@
-import dagster as dg
 import pytest
 
-from reeval_pipeline.config.load import find_config, load_config
-from reeval_pipeline.defs.build import build_definitions
 from reeval_pipeline.defs.internals import open_instance
 from reeval_pipeline.defs.launch import dagster_home
-from reeval_pipeline.defs.nightly import automation
 from reeval_pipeline.store.store import Store
-
-
-class Deployment:
-    """The project's definitions and its default instance, in this process."""
-
-    def __init__(self, instance):
-        self.instance = instance
-
-    @property
-    def defs(self):
-        config = load_config(find_config())
-        return dg.Definitions.merge(build_definitions(config), automation(config))
-
-    def night(self, request=None):
-        """Runs the job as the schedule would, or as a sensor asked. Gives the names of the traces that got events."""
-        before = self.graded()
-        options = {"run_config": request.run_config, "tags": request.tags} if request else {}
-        self.defs.resolve_job_def("nightly").execute_in_process(instance=self.instance, **options)
-        return sorted(self.graded()[len(before) :])
-
-    def graded(self):
-        records = self.instance.fetch_materializations(dg.AssetKey("verdicts"), limit=1000, ascending=True).records
-        return [record.partition_key.rpartition("-")[0] for record in records]
-
-    def check(self, name, asset="verdicts"):
-        key = dg.AssetCheckKey(dg.AssetKey(asset), name)
-        return self.instance.get_latest_asset_check_evaluation_record(key).evaluation
+from tests.support.deployment import Deployment
 
 
 @pytest.fixture
 def deployment(project):
-    with Store(project.store) as store, open_instance(dagster_home(store)) as instance:
+    with Store(project.store) as store:
+        home = dagster_home(store)
+    with open_instance(home) as instance:
         yield Deployment(instance)

@@ -6,7 +6,7 @@ import pytest
 
 from reeval_pipeline.store.ledger import Ledger
 from reeval_pipeline.store.store import Store
-from tests.support.daemon import serving, until
+from tests.support.daemon import PER_TRACE, serving, until
 from tests.support.project import RAN_TESTS, outcomes
 from tests.support.servers import voting
 
@@ -18,6 +18,7 @@ def test_the_daemon_runs_a_night_and_then_a_backfill_on_one_budget(project, depl
     paths = [project.trace(name) for name in "abcde"]
     project.json("materialize")
     paths[0].unlink(), project.trace("f")
+    project.write("evals/a.eval.py", "raise SystemExit('only run_live_evals may load this')")
     bumped = ONE_RUN | {"prompt_version": 2, "max_turns": 2}
     project.configure(server=server, judge=bumped, schedule={"cron": "* * * * *"})
     with serving(project) as ui:
@@ -27,8 +28,9 @@ def test_the_daemon_runs_a_night_and_then_a_backfill_on_one_budget(project, depl
         keys = deployment.instance.get_dynamic_partitions("traces")
         assert (len(server.requests), ui.staleness(keys)) == (6, ["STALE"] * 5 + ["FRESH"])
 
-        assert ui.backfill(keys[0:5:2]) == "COMPLETED_SUCCESS"
-        assert sum("dagster/backfill" in str(run["tags"]) for run in ui.runs()) == 3
+        assert ui.backfill(keys[0:5:2], ["live_evals", *PER_TRACE]) == "COMPLETED_SUCCESS"
+        assert sum("dagster/asset_partition_range_start" in str(run["tags"]) for run in ui.runs()) == 2 + 3
+        assert ui.staleness(keys, "traces") == ["FRESH"] * 6
         assert (len(server.requests), ui.staleness(keys)) == (8, ["FRESH", "STALE"] * 2 + ["FRESH"] * 2)
 
 

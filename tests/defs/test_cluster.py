@@ -13,8 +13,12 @@ from pathlib import Path
 
 import pytest
 
+from reeval_pipeline.defs.internals import open_instance
 from tests.support.daemon import free_port, running, serving, until
+from tests.support.deployment import Deployment
 from tests.support.servers import voting
+from tests.support.sessions import simple
+from tests.support.stores import holders, quoting
 
 CONFIGS = Path(__file__).parents[2] / "configs" / "cluster"
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
@@ -79,3 +83,30 @@ def test_two_workers_finish_a_backfill_on_one_budget_and_pay_for_nothing_twice(p
         # Five logs want three turns each, and thirteen turns fund four of them.
         assert paid() == [0, 3, 3, 3, 3]
     assert (project.json("materialize", *project.root.glob("logs/[ab]*"))["requests"], paid()) == (3, [3] * 5)
+
+
+def test_prune_cleans_postgresql_and_each_workers_file(project, services, scripted, tmp_path, monkeypatch):
+    def on(worker):
+        monkeypatch.setenv("REEVAL_PIPELINE_DATABASE", str(tmp_path / worker / "store.duckdb"))
+
+    def dump():
+        url = os.environ["DAGSTER_POSTGRES_URL"].replace("+psycopg2", "")
+        return subprocess.run([POSTGRES / "pg_dump", url], capture_output=True, text=True, check=True).stdout
+
+    project.configure(server=(server := scripted(quoting)))
+    project.trace("kept", simple("Fix canary-kept.")), project.trace("old", simple("Fix canary-bad."))
+    with open_instance(tmp_path / "dagster") as instance:
+        deployment = Deployment(instance)
+        on("one")
+        assert (deployment.night(), "canary-bad" in dump(), holders(tmp_path / "one", "canary-bad")) == (
+            ["kept", "old"],
+            True,
+            {"store.duckdb"},
+        )
+        on("two")
+        project.json("prune", "logs/old.jsonl")
+        assert ["canary-bad" in dump(), "canary-kept" in dump()] == [False, True]
+        on("one")
+        assert (deployment.night(), deployment.graded(), len(server.requests)) == ([], ["kept"], 6)
+    assert ("canary-bad" in dump(), holders(tmp_path, "canary-bad")) == (False, {"my project"})
+    assert holders(project.root, "canary-bad") == {"logs"}

@@ -9,6 +9,7 @@ import pytest
 
 from reeval_pipeline.config.load import load_config
 from reeval_pipeline.defs.nightly import NIGHT_TAG
+from tests.support.project import RAN_TESTS
 from tests.support.servers import completion, voting
 from tests.support.sessions import simple
 
@@ -194,3 +195,45 @@ def test_an_open_duckdb_shell_does_not_fail_a_night(project, deployment):
         shell.stdout.readline(), project.trace("b")
         assert deployment.night() == ["b"]
         shell.communicate(b"\n")
+
+
+def test_an_evals_own_model_makes_no_trial_when_the_config_names_another(project, deployment, scripted):
+    own, server = [RAN_TESTS | {"model": "openai/own"}], scripted(voting())
+    project.configure(own, model=None, server=server, judge=ONE_RUN, calibrate={"sweep": ONE_RUN})
+    project.trace("a"), project.labels(("a", "pass"))
+    deployment.night()
+    project.configure(own, server=server, judge=ONE_RUN, calibrate={"sweep": ONE_RUN})
+    assert (deployment.night(), len(server.requests)) == ([], 1)
+    assert deployment.check("up_to_date").passed
+    assert deployment.check("gates", "calibration_report").passed
+
+
+def test_a_new_model_outdates_its_evals_though_another_eval_keeps_the_old_one(project, deployment):
+    evals = [RAN_TESTS, {"id": "own", "assertion": "It is done.", "model": "fake"}]
+    project.configure(evals), project.trace("a"), deployment.night()
+    project.configure(evals, model="fake/0.9")
+    deployment.defs.resolve_implicit_global_asset_job_def().get_subset(
+        asset_check_selection={dg.AssetCheckKey(dg.AssetKey("verdicts"), "up_to_date")}, asset_selection=set()
+    ).execute_in_process(instance=deployment.instance)
+    assert deployment.check("up_to_date").metadata["older_model"].value == 1
+
+
+def test_a_panel_with_a_real_member_is_history(project, deployment, scripted):
+    server = scripted(voting())
+    project.configure(model=None, server=server, judge={"panel": ["fake", "openai/one"]}), project.trace("a")
+    assert (deployment.night(), deployment.check("up_to_date").passed) == (["a"], True)
+    project.configure(server=server)
+    assert (deployment.night(), len(server.requests)) == ([], 1)
+    assert deployment.check("up_to_date").metadata["older_model"].value == 1
+
+
+def test_replacing_a_trial_is_no_regression_and_a_gate_without_labels_is_heard(
+    project, deployment, scripted, monkeypatch
+):
+    monkeypatch.setenv("HOOK", (hook := scripted((200, "ok"))).origin)
+    settings = {"schedule": {"webhook_env": "HOOK"}, "calibrate": {"max_false_pass": 0}}
+    project.configure(server=scripted(voting("fail")), **settings)
+    project.cli("run", project.trace("a"), "--model", "fake")
+    assert deployment.night() == ["a"]
+    [problem] = hook.requests[0].body["problems"]
+    assert problem.startswith("Calibration gate: There are no labels")

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 
@@ -43,7 +44,9 @@ def running(*command, **options):
 @contextmanager
 def serving(project):
     """`reeval-pipeline ui`, once it answers."""
-    with running(*COMMAND, "ui", "--port", port := free_port(), cwd=project.root) as process:
+    paths = os.pathsep.join([os.environ["PYTHONPATH"], str(Path(__file__).with_name("hurried"))])
+    options = {"cwd": project.root, "env": os.environ | {"PYTHONPATH": paths}}
+    with running(*COMMAND, "ui", "--port", port := free_port(), **options) as process:
         ui = Ui(f"http://127.0.0.1:{port}")
 
         def answers():
@@ -67,9 +70,12 @@ class Ui:
         [value] = reply["data"].values()
         return value
 
-    def staleness(self, keys):
-        query = 'query($keys: [String!]) { assetNodeOrError(assetKey: {path: ["verdicts"]}) { ... on AssetNode {'
-        return self.ask(query + "staleStatusByPartition(partitions: $keys) }}}", keys=keys)["staleStatusByPartition"]
+    def staleness(self, keys, asset="verdicts"):
+        query = (
+            "query($keys: [String!], $asset: String!) { assetNodeOrError(assetKey: {path: [$asset]}) {"
+            "... on AssetNode { staleStatusByPartition(partitions: $keys) }}}"
+        )
+        return self.ask(query, keys=keys, asset=asset)["staleStatusByPartition"]
 
     def runs(self):
         return self.ask("{ runsOrError { ... on Runs { results { id jobName status tags { key value } }}}}")["results"]
