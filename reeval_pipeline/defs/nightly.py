@@ -114,8 +114,11 @@ def _timing(loaded: Config, key: str, usual: str, unless_held: str | None = None
         with plainly():
             if not cron_in(config := load_config(loaded.file)) and cron_in(loaded):
                 return dg.SkipReason(f"{key} is no longer set")
-            with Store(config.home) as store:
-                return dg.SkipReason(_BUSY) if unless_held and is_held(store.lock(unless_held)) else dg.RunRequest()
+            if unless_held:
+                with Store(config.home) as store:
+                    if is_held(store.lock(unless_held)):
+                        return dg.SkipReason(_BUSY)
+        return dg.RunRequest()
 
     return {
         "cron_schedule": cron_in(loaded) or usual,

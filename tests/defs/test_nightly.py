@@ -212,10 +212,17 @@ def test_a_new_model_outdates_its_evals_though_another_eval_keeps_the_old_one(pr
     evals = [RAN_TESTS, {"id": "own", "assertion": "It is done.", "model": "fake"}]
     project.configure(evals), project.trace("a"), deployment.night()
     project.configure(evals, model="fake/0.9")
-    deployment.defs.resolve_implicit_global_asset_job_def().get_subset(
-        asset_check_selection={dg.AssetCheckKey(dg.AssetKey("verdicts"), "up_to_date")}, asset_selection=set()
-    ).execute_in_process(instance=deployment.instance)
-    assert deployment.check("up_to_date").metadata["older_model"].value == 1
+    assert deployment.executed("up_to_date").metadata["older_model"].value == 1
+
+
+def test_no_check_is_green_over_unjudged_evals_or_a_damaged_copy(project, deployment):
+    project.configure(), project.cli("run", project.trace("a"), "--deterministic-only")
+    project.json("materialize", "--select", "traces")
+    assert not deployment.executed("up_to_date").passed
+    [(blob,)] = project.sql("SELECT body ->> 'blob' FROM stored_traces")
+    project.write(project.store / "blobs" / f"{blob}.json.zst", "damaged")
+    assert deployment.night() == ["a"]
+    assert deployment.check("no_errors").description.startswith("1 trace: a-")
 
 
 def test_a_panel_with_a_real_member_is_history(project, deployment, scripted):

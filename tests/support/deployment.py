@@ -30,3 +30,9 @@ class Deployment:
     def check(self, name, asset="verdicts"):
         key = dg.AssetCheckKey(dg.AssetKey(asset), name)
         return self.instance.get_latest_asset_check_evaluation_record(key).evaluation
+
+    def executed(self, name):
+        """A check of `verdicts`, run alone as its Execute button does."""
+        only = {"asset_check_selection": {dg.AssetCheckKey(dg.AssetKey("verdicts"), name)}, "asset_selection": set()}
+        self.defs.resolve_implicit_global_asset_job_def().get_subset(**only).execute_in_process(instance=self.instance)
+        return self.check(name)
