@@ -60,6 +60,11 @@ class BatchingEventLog(SqliteEventLogStorage):
     def from_config_value(cls, inst_data: ConfigurableClassData | None, config_value: Any) -> "BatchingEventLog":
         return cls(inst_data=inst_data, **config_value)
 
+    @property
+    def supports_partition_subset_in_asset_materialization_planned_events(self) -> bool:
+        """A run that we start plans each asset in one event. A backfill needs one for each key, to follow its runs."""
+        return bool(_pinned)
+
     @cached_property
     def _engines(self) -> dict[str, sqlalchemy.Engine]:
         return {}

@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from reeval_pipeline.defs.internals import INSTANCE_SETTINGS, open_instance
+from reeval_pipeline.defs.partitions import PARTITIONS
 from tests.support.project import outcomes
 
 ROOT = Path(__file__).parents[2]
@@ -79,6 +80,9 @@ def test_one_run_covers_keys_with_gaps_and_a_clean_range_leaves_a_check_red(proj
     assert not check_passed(home, "traces", "readable")
     with open_instance(home) as instance:
         assert (instance.get_runs_count(), instance.telemetry_enabled) == (2, False)
+        keys = instance.get_dynamic_partitions("traces")
+        statuses = instance.get_status_by_partition(dg.AssetKey("verdicts"), keys, PARTITIONS)
+        assert [statuses[key].value for key in keys] == ["MATERIALIZED"] * 4
 
 
 def test_it_works_on_a_stock_instance_without_labels(project, monkeypatch):
