@@ -36,6 +36,8 @@ def test_clicking_through_a_partition_the_checks_the_graph_and_a_backfill(projec
 
         page.goto(f"{ui.origin}/locations/reeval_pipeline.defs.definitions/jobs/grade")
         page.get_by_role("button", name="Materialize all").click()
+        shows("have not been materialized yet", "live_evals")
+        page.get_by_role("button", name="Confirm").click()
         page.get_by_role("button", name="All", exact=True).click()
         page.get_by_role("button", name="Launch backfill").click()
         assert (until(ui.ended), len(server.requests)) == ("COMPLETED_SUCCESS", 12)
