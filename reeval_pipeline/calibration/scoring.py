@@ -95,8 +95,9 @@ class Corpus:
         self.pairs = [pair for key, each in labels.by_trace.items() for pair in join(each.values(), by_key.get(key))]
         self.verdicts = [verdict for each in graded for verdict in each.verdicts]
         self.ensembles: Callable[[int], list[Consensus | None]] = cache(lambda runs: _consensus(self.verdicts, runs))
+        self.counts: Callable[[Setting], Counts] = cache(self._counts)
 
-    def counts(self, setting: Setting) -> Counts:
+    def _counts(self, setting: Setting) -> Counts:
         labelled = [pair.verdict for pair in self.pairs]
         ensembles = _consensus(labelled, setting.ensemble_runs)
         outcomes = _outcomes(labelled, ensembles, setting)

@@ -11,6 +11,7 @@ from reeval_pipeline.config.document import Closed, Text, snake
 from reeval_pipeline.config.fields import FilePath, OneOrMore, Share, Texts, absolute
 from reeval_pipeline.config.judge import AttemptState, Gateway, ProviderOptions, Runs
 from reeval_pipeline.config.models import model_name
+from reeval_pipeline.config.schedule import Cron
 from reeval_pipeline.redaction import SECRET_VARIABLE
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -209,6 +210,7 @@ class LiveSettings(Closed):
     defaults: Options | None = None
     profiles: dict[Text, Profile] = {}
     profile: Text | None = None
+    cron: Cron | None = None
 
     @model_validator(mode="after")
     def _starts_here(self) -> Self:

@@ -52,7 +52,7 @@ class RunRecord(Struct, omit_defaults=True):
             (self.unreadable, f"{plural(self.unreadable, 'trace')} could not be read"),
             (self.errors, f"{plural(self.errors, 'eval')} could not be graded"),
             (self.unfunded, f"the turn budget left {plural(self.unfunded, 'eval')} unjudged"),
-            (not self.graded, "nothing was graded"),
+            (self.traces and not self.graded, "nothing was graded"),
         ]
         return [message for present, message in gaps if present]
 
@@ -73,6 +73,13 @@ def recording(store: Store) -> Iterator[Callable[[Graded], Graded]]:
     finally:
         record.ended_at, record.outcomes = f"{now()}Z", _outcomes(store).put(outcomes)
         _journal(store).append([record])
+
+
+def record_quiet_run(store: Store) -> None:
+    """One that found nothing to grade. After a run with gaps it is left out, since it has closed none of them."""
+    if (runs := recorded_runs(store)) and not runs[-1].gaps:
+        with recording(store):
+            pass
 
 
 def recorded_runs(store: Store) -> list[RunRecord]:

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from reeval_pipeline.calibration.labels import Labels
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.records.rows import Graded
-from reeval_pipeline.records.verdicts import NOT_JUDGED
 from reeval_pipeline.stages.answers import Answers
 from reeval_pipeline.stages.calibration import Calibration, calibration_report, rescored
+from reeval_pipeline.stages.outdated import trials
 from reeval_pipeline.stages.runs import RunRecord, recorded_runs
 from reeval_pipeline.stages.scope import Scope
 from reeval_pipeline.store.store import Store
@@ -25,7 +25,8 @@ class Stored:
         rows = sorted(rescored(store.shelf(Graded, keys), config.settings), key=lambda each: each.trace.path)
         self.scope = Scope(config, store, [each.key for each in rows] if keys is None else keys)
         self.answers = Answers(self.scope)
-        self._trials = {each.key: each.judge for each in rows if self._is_trial(each)}
+        self.rows = rows
+        self._trials = {each.key: each.judge for each in trials(rows, self.scope)}
         self.graded = [
             replace(each, verdicts=tuple(one for one in each.verdicts if one.grader != "ai"))
             if each.key in self._trials
@@ -53,10 +54,6 @@ class Stored:
         graded = [each for each in self.graded if each.key not in self._trials]
         ungraded = len({*self.scope.keys, *labels.by_trace}) - len(graded)
         return calibrated(graded, labels, self.answers, self.config, ungraded)
-
-    def _is_trial(self, graded: Graded) -> bool:
-        judged = [each.skip_reason for each in graded.verdicts if each.grader == "ai"]
-        return bool(judged) and not self._is_ours(graded.judge, judged.count(NOT_JUDGED))
 
     def _is_ours(self, judge: str | None, unjudged: int) -> bool:
         """Where the config names no judge, any will do, and so will the evals' own."""

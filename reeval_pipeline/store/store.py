@@ -19,7 +19,8 @@ from reeval_pipeline.store.shelf import Kind, Shelf
 
 FORMAT = 1
 _FOLDERS = ("journal", "blobs", "outcomes", "locks", "ledgers", "dagster", "live")
-_OWN_FILES = (*_FOLDERS, "format", "runs.jsonl", "store.duckdb", "store.duckdb.wal", ".gitignore")
+_REPORT = "nightly.html"
+_OWN_FILES = (*_FOLDERS, _REPORT, "format", "runs.jsonl", "store.duckdb", "store.duckdb.wal", ".gitignore")
 
 
 class Store:
@@ -35,6 +36,7 @@ class Store:
         # While this is held, no journal is rewritten and no blob removed, so offsets and blob names stay good.
         fcntl.flock(self._in_use, fcntl.LOCK_SH)
         self.home = home
+        self.report = home / _REPORT
         self.blobs = Blobs(home / "blobs")
         self.database = Database(home)
         self.catalog = Catalog(home)
@@ -45,6 +47,9 @@ class Store:
 
     def cache(self, judge: JudgeKey) -> VerdictCache:
         return VerdictCache(self.database, self.home / "locks", judge)
+
+    def lock(self, name: str) -> str:
+        return str(self.home / "locks" / name)
 
     def source(self, path: Path) -> Source:
         return self.catalog.source(path)

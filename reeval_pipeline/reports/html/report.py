@@ -37,7 +37,12 @@ _MISTAKES = ("false-pass", "false-fail")
 
 def write_report(config: Config, store: Store, path: Path) -> None:
     """From what the store holds, with no model call. A reader never sees half a file."""
-    page = _page(Stored(config, store)).encode(errors="replace")
+    write_page(Stored(config, store), path)
+
+
+def write_page(stored: Stored, path: Path, calibration: Calibration | None = None) -> None:
+    """For a caller that has read the rows, and perhaps calibrated them, already."""
+    page = _page(stored, calibration).encode(errors="replace")
     try:
         _write(path, page)
     except OSError as error:
@@ -59,14 +64,14 @@ def _write(path: Path, page: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _page(stored: Stored) -> str:
+def _page(stored: Stored, calibration: Calibration | None) -> str:
     from plotly.offline import get_plotlyjs
 
     config, now, runs = stored.config, datetime.now(UTC), stored.runs
     if not (stored.graded or runs):
         raise UsageError(f"no verdicts are stored in {shown(stored.store.home)}; `reeval-pipeline run` makes them")
     labels, notices = _labels(stored)
-    calibration = stored.calibration(labels) if labels else None
+    calibration = calibration or (stored.calibration(labels) if labels else None)
     times = Times(stored.graded, now)
     graded = times.newest_first(stored.answers.settle(stored.graded, labels) if labels else stored.graded)
     batch = Batch(graded, config.settings, notices=config.notices)
