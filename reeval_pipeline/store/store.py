@@ -34,7 +34,8 @@ class Store:
             raise UsageError(
                 f"cannot use {home} as the store: {error.strerror}. Set REEVAL_PIPELINE_HOME to a writable folder"
             ) from None
-        self._close = weakref.finalize(self, os.close, self._in_use)
+        self.close = weakref.finalize(self, os.close, self._in_use)
+        """For a reader that wrote nothing, and so need not bring `store.duckdb` up to date."""
         # While this is held, no journal is rewritten and no blob removed, so offsets and blob names stay good.
         fcntl.flock(self._in_use, fcntl.LOCK_SH)
         self.home, self.analyses = home, home / "analysis"
@@ -90,7 +91,7 @@ class Store:
             if not error:
                 self.database.catch_up()
         finally:
-            self._close()
+            self.close()
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise UsageError(
                 f"the disk is full, so {error.filename or self.home} cannot be written. "
