@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.analyses import account, action, claim
 from tests.support.pages import review  # noqa: F401
 from tests.support.project import RAN_TESTS
 from tests.support.servers import answer, completion
@@ -82,12 +83,45 @@ def judge(project, scripted, monkeypatch):
     """A judge that fails everything, cites every step, and says secrets of its own."""
     monkeypatch.setenv("DEPLOY_TOKEN", secret("variable"))
     run = answer("fail", reasoning=planted("reasoning")) | {"steps": [1, 2, 3, 4, 5]}
-    server = scripted(completion({"q0": run}))
-    server.configure = lambda evals, redact=(r"vault/\w+",): project.configure(
-        evals, server=server, judge={"redact": list(redact), "questions_per_call": 1, "tool_output_chars": 2000}
-    )
-    server.sent = lambda: json.dumps([request.body for request in server.requests])
+    server = scripted(lambda body: completion(writing(body) if body["model"] == "writer" else {"q0": run}))
+
+    def configure(evals, redact=(r"vault/\w+",)):
+        settings = {"redact": list(redact), "questions_per_call": 1, "tool_output_chars": 2000}
+        analysis = {"model": "openai/writer", "instructions": planted("instructions")}
+        project.configure(evals, server=server, judge=settings, analysis=analysis)
+
+    server.configure = configure
+    server.sent = lambda model="judge": json.dumps([one.body for one in server.requests if one.body["model"] == model])
     return server
+
+
+def writing(body):
+    """An analysis model's reply to any call, with secrets in what the checks keep and in what they drop."""
+    kept, cited = planted("analysis"), {"cites": ["E1"]}
+    edit = {"rule": "E2", "old": "", "new": kept, "text": kept}
+    said = account(
+        tldr=kept,
+        why=[claim(kept, "E1"), claim(planted("dropped"), planted("citation"))],
+        actions=[action(planted("verify"))],
+        causes=[{"text": kept} | cited],
+        edits=[edit | cited],
+    )
+    sentence = {"text": f"near-insight ghp_{secret('insight')} vault/{secret('insight, own pattern')}", "cites": ["F1"]}
+    replies = {
+        "tldr": said,
+        "winner": {"winner": "A", "reason": planted("vote")},
+        "job": {"job": "finish", "question": kept, "name": "no-intent", "confidence": "high"},
+        "findings": {"answer": sentence, "findings": [{"text": planted("dropped"), "cites": []}]},
+        "headline": {"headline": sentence},
+        "answer": {"answer": planted("answer")},
+    }
+    fields = body["response_format"]["json_schema"]["schema"]["properties"]
+    return next(reply for field, reply in replies.items() if field in fields)
+
+
+def stored_analyses(project):
+    files = [*(project.store / "analysis").iterdir(), project.store / "journal/analysis_cache.jsonl"]
+    return "".join(file.read_text() for file in files)
 
 
 def test_a_traces_secrets_reach_nothing(project, judge, review):  # noqa: F811
@@ -122,7 +156,12 @@ def test_a_traces_secrets_reach_nothing(project, judge, review):  # noqa: F811
     outlets |= printed(project, "materialize", formats=["json"], shows=["reasoning", "note"])
     outlets["Dagster"] = dagster_events(project), ["prompt", "assertion", "reasoning", "stderr", "note", "mistake"]
     outlets["export"] = written(project, "cache", "export"), ["reasoning"]
-    outlets["HTML"] = written(project, "report", "-o"), [*steps, "added", "reasoning", "stderr"]
+    outlets |= printed(project, "analyze", shows=["analysis", "dropped", "citation"])
+    quoted = ["reasoning", "stderr", "prompt", "command", "assertion"]
+    outlets["digest"] = project.cli("analyze", "--context").out, quoted
+    outlets["analysis requests"] = judge.sent("writer"), [*quoted, "instructions"]
+    outlets["stored analyses"] = stored_analyses(project), ["analysis", "verify"]
+    outlets["HTML"] = written(project, "report", "-o"), [*steps, "added", "reasoning", "stderr", "analysis", "dropped"]
     outlets["review"] = pages(review()), [*steps, "added", "artifact"]
     project.cli("run", "--model", "fake")
     outlets |= printed(project, "compare", "model=fake", shows=["name"])
@@ -137,7 +176,17 @@ from reeval_pipeline import command_harness, environment, evaluate, expect, fake
 files = {{"given.txt": {planted("workspace")!r}, "loud.txt": {planted("exec")!r}}}
 agent = fake_harness(files={{"made.txt": {planted("diff")!r}}}, text={planted("message")!r})
 
-@evaluate("works", harness=agent, environment=environment("e", files=files))
+state = {{"checks": True, "transcript": "full", "output": True}}
+questions = [{{"question": {planted("inquiry")!r}, "state": state}}]
+
+@evaluate("is compared", harness=agent, environment=[environment("e"), environment("f")], questions=[
+    {{"question": "Which?", "across": "environment", "state": state}},
+    {{"question": "Which?", "choices": [{planted("choice")!r}, "no"]}},
+])
+def is_compared(c):
+    c.send({planted("pair")!r})
+
+@evaluate("works", harness=agent, environment=environment("e", files=files), questions=questions)
 def works(c):
     turn = c.send({planted("prompt")!r})
     expect(c.exec("cat loud.txt; exit 1")).to_succeed()
@@ -165,6 +214,13 @@ def serves_nothing(c):
     outlets = printed(project, "eval", formats=CI_FORMATS, shows=["exec", "message", "exception", "setup", "crash"])
     given = ["prompt", "workspace", "diff", "exec", "message", "question"]
     outlets["requests"] = judge.sent(), given
+    outlets |= printed(project, "analyze", shows=["analysis", "dropped"])
+    outlets["digest"] = project.cli("analyze", "--context").out, ["prompt", "message", "exec", "inquiry", "answer"]
+    insights = printed(project, "analyze", "--insights", shows=["insight", "dropped"])
+    outlets |= {f"insights, {name}": outlet for name, outlet in insights.items()}
+    asked = ["prompt", "diff", "exec", "message", "question", "inquiry", "choice", "pair", "instructions"]
+    outlets["analysis requests"] = judge.sent("writer"), asked
+    outlets["stored analyses"] = stored_analyses(project), ["analysis", "answer", "vote", "insight", "inquiry"]
     saved = project.store / "live"
     outlets["saved"] = "".join(file.read_text() for file in saved.rglob("*.*") if file.is_file()), given
     outlets |= printed(project, "materialize", saved, formats=["json"], shows=["exec", "reasoning"])
@@ -180,9 +236,13 @@ def test_a_new_pattern_covers_what_was_stored_before_it(project, judge):
     project.trace()
     project.labels(("a", "pass"))
     assert secret("reasoning, own pattern") in project.cli("run").out
+    assert secret("analysis, own pattern") in project.cli("analyze").out
     judge.configure([RAN_TESTS])
     outlets = {"export": (written(project, "cache", "export"), ["reasoning"])}
-    outlets["HTML"] = written(project, "report", "-o"), ["reasoning"]
+    outlets["HTML"] = written(project, "report", "-o"), ["reasoning", "analysis"]
+    judge.requests.clear()
+    outlets |= printed(project, "analyze", shows=["analysis"])
+    outlets["analysis requests"] = judge.sent("writer"), ["reasoning"]
     outlets |= printed(project, "query", "FROM runs", shows=["reasoning"])
     outlets |= printed(project, "run", formats=CI_FORMATS, shows=["reasoning"])
     outlets |= printed(project, "calibrate", formats=["pretty"], shows=["reasoning"])
