@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from reeval_pipeline.analysis import saved
 from reeval_pipeline.analysis.calls import Analyst, Call
-from reeval_pipeline.analysis.citing import Drop, false_count, holds, numbers, quotations, unfounded
+from reeval_pipeline.analysis.citing import Drop, false_count, has_word, holds, numbers, quotations, unfounded
 from reeval_pipeline.analysis.commands import runnable
 from reeval_pipeline.analysis.digest import Digest
 from reeval_pipeline.analysis.fake import FakeWriter
@@ -18,7 +18,7 @@ from reeval_pipeline.analysis.recorded import fingerprint
 from reeval_pipeline.analysis.replies import Account, Action, Cited, Claim, Edit, Record, TraceAccount
 from reeval_pipeline.errors import UsageError
 from reeval_pipeline.stages.stored import Stored
-from reeval_pipeline.text import brief
+from reeval_pipeline.text import brief, plural
 
 Item = TypeVar("Item", bound=Cited | Action)
 
@@ -30,15 +30,18 @@ sentence what matters most (tldr), then what happened, what the results show and
 themselves (anomalies), and at most 5 actions.
 
 Every item cites what it rests on: a fact (F1), evidence (E1), one of its lines (E1:L12), an attempt's id, or one of \
-its commands (ID:exec1). Put exact words from what you cite in quotes. State counts and scores only as the cited \
-text has them, and work none out yourself. A program removes each item that breaks these rules. Do not claim an \
-effect that the facts call unclear. An action's verify is one command of a form that `cli` lists."""
+its commands (ID:exec1). Put exact words from what you cite in quotes, and nothing else in quotation marks or \
+backticks. State counts and scores only as the cited text has them, and work none out yourself. A program removes \
+each item that breaks these rules. Do not claim an effect that the facts call unclear. An action's verify is one \
+command of a form that `cli` lists."""
 _FOR_TRACES = """
 
 Under causes, sort each eval's failures by what led to them: text names one cause, with no count, and cites lists \
 every failure's evidence that has it. Under edits, propose for each failing eval one change to its rule: rule is the \
 id of the rule's evidence, old the exact words to replace (empty to add), new the words to put there, and text why."""
 _SCORE = re.compile(r"(?i)\bscor\w+[^.\d]{0,40}(\d(?:\.\d+)?)(?![\d%]| of)")
+_ID = re.compile(r"\b[EF]\d+(?::L\d+)?\b")
+_PROPOSED_RUNS = re.compile(r"(?<!of )\b\d+ (?:more )?(?:runs|tries|attempts)\b")
 _MOST_ACTIONS, _SMALL, _EXAMPLES, _SOURCE_CHARS = 5, 5, 3, 300
 
 
@@ -47,9 +50,17 @@ class Cause(Record):
     text: str
     count: int
     """Added up here from the failures that the model cited."""
+    read: int
+    """The eval's failures that the digest had room for."""
     failures: int
     examples: list[str]
     cites: list[str]
+
+    @property
+    def share(self) -> str:
+        if self.read == self.failures:
+            return f"{self.count:,} of {plural(self.failures, 'failure')}"
+        return f"{self.count:,} of the {plural(self.read, 'failure')} read ({self.failures:,} in all)"
 
 
 class RuleEdit(Record):
@@ -105,7 +116,9 @@ def analyse(digest: Digest, scope: str, analyst: Analyst) -> Analysis:
 def keep(result: Analysis, stored: Stored) -> None:
     """For the HTML report. One that failed leaves the last in place."""
     if not result.error:
-        result.verdicts = fingerprint(stored)
+        result.verdicts, last = fingerprint(stored), saved.read(stored.store, TRACES, Analysis)
+        if last and replace(result, created_at=last.created_at) == last:
+            result.created_at = last.created_at
         saved.write(stored.store, TRACES, result)
 
 
@@ -116,8 +129,7 @@ class _Validator:
 
     def fill(self, said: Account) -> None:
         everything, confidence = "\n".join(self.texts.values()), said.confidence
-        problem = self._problem(said.tldr, [], everything)
-        tldr = said.tldr if self._stands("tldr", said.tldr, problem) else ""
+        tldr = said.tldr if self._is_borne_out("tldr", said.tldr, everything) else ""
         lists = [
             self._kept(slot, items)
             for slot, items in (("whatHappened", said.what_happened), ("results", said.results), ("why", said.why))
@@ -126,7 +138,7 @@ class _Validator:
         if isinstance(said, TraceAccount):
             self._causes(said.causes)
             self._edits(said.edits)
-        if not self._stands("confidence", confidence.why, self._problem(confidence.why, [], everything)):
+        if not self._is_borne_out("confidence", confidence.why, everything):
             confidence = replace(confidence, why="")
         if self.found.dropped:
             confidence = replace(confidence, overall="low")
@@ -142,30 +154,41 @@ class _Validator:
     def _kept(self, slot: str, items: Sequence[Item]) -> list[Item]:
         kept = []
         for item in items:
-            text, given = item.title if isinstance(item, Action) else item.text, list(dict.fromkeys(item.cites))
+            text, given = _text(item), list(dict.fromkeys(item.cites))
             self.found.citations += len(given)
-            self.found.invalid += [cite for cite in given if cite not in self.texts]
+            self.found.invalid += [cite for cite in given if cite not in self.texts and cite not in self.found.invalid]
             item.cites = [cite for cite in given if cite in self.texts]
             cited = "\n".join(self.texts[cite] for cite in item.cites)
-            # What is proposed may put new words in quotation marks.
-            quotes = [] if isinstance(item, Action | Edit) else quotations(text)
-            quotes += item.quotes if isinstance(item, Claim) else []
-            problem = self._problem(text, quotes, cited) if item.cites else "it cites nothing that the digest has"
-            if self._stands(slot, text, problem):
+            if not item.cites:
+                self._stands(slot, text, "it cites nothing that the digest has")
+            elif self._is_borne_out(slot, text, cited, item):
                 kept.append(item)
-                large = (each for each in unfounded(text, cited) if "." in each or float(each) > _SMALL)
-                self.found.unverified_numbers += [f"{number} in: {text}" for number in large]
                 self.result.sources |= {
                     cite: brief(self.texts[cite].replace("\n", " · "), _SOURCE_CHARS) for cite in item.cites
                 }
         return kept
 
+    def _is_borne_out(self, slot: str, text: str, cited: str, item: Cited | Action | None = None) -> bool:
+        stated, quotes = text, quotations(text) + (item.quotes if isinstance(item, Claim) else [])
+        # What is proposed may have new words, and a new number of runs.
+        if isinstance(item, Action):
+            stated, quotes = _PROPOSED_RUNS.sub("", text), []
+        elif isinstance(item, Edit):
+            quotes = [each for each in quotes if not holds(f"{item.new}\n{self.texts.get(item.rule, '')}", each)]
+        if stands := self._stands(slot, text, self._problem(stated, quotes, cited)):
+            large = (each for each in unfounded(stated, cited) if "." in each or float(each) > _SMALL)
+            self.found.unverified_numbers += [f"{number} in: {text}" for number in large]
+        return stands
+
     def _problem(self, text: str, quotes: list[str], cited: str) -> str | None:
+        if unknown := [id for id in _ID.findall(text) if id not in self.texts and not has_word(cited, id)]:
+            return f"it names {unknown[0]}, which is not in the digest"
         if missing := [quote for quote in quotes if not holds(cited, quote)]:
             return f'the quotation "{missing[0]}" is not in what it cites'
         if count := false_count(text, cited):
             return f"the count {count} is not in what it cites"
-        known = list(map(float, numbers(cited)))
+        # A bare 0 or 1 is most often an exit code or a count.
+        known = [float(each) for each in (*_SCORE.findall(cited), *(one for one in numbers(cited) if "." in one))]
         for score in _SCORE.findall(text):
             if float(score) not in [round(each, max(2, len(score) - 2)) for each in known]:
                 return f"the score {score} is not the recorded one"
@@ -181,7 +204,7 @@ class _Validator:
             except ValueError as error:
                 self.found.invalid_commands.append(action.verify)
                 problem = f"its command cannot be run: {error}"
-            if self._stands("actions", action.title, problem):
+            if self._stands("actions", _text(action), problem):
                 kept.append(action)
         return kept
 
@@ -195,8 +218,9 @@ class _Validator:
             for title in dict.fromkeys(each.eval for each in own.values()):
                 alike = {id: each for id, each in own.items() if each.eval == title}
                 examples = [self.redact(source.path) for each in alike.values() for source in each.sources][:_EXAMPLES]
-                count, total = sum(each.failures for each in alike.values()), self.digest.failures[title]
-                self.result.causes.append(Cause(self.redact(title), cause.text, count, total, examples, [*alike]))
+                read = sum(each.failures for each in self.digest.evidence.values() if each.eval == title)
+                counts = sum(each.failures for each in alike.values()), read, self.digest.failures[title]
+                self.result.causes.append(Cause(self.redact(title), cause.text, *counts, examples, [*alike]))
         self.result.causes.sort(key=lambda cause: (-cause.failures, cause.eval, -cause.count))
 
     def _edits(self, edits: list[Edit]) -> None:
@@ -209,3 +233,7 @@ class _Validator:
             else:
                 names = self.redact(rule.eval), self.redact(rule.ref)
                 self.result.edits.append(RuleEdit(*names, edit.old, edit.new, edit.text, edit.cites))
+
+
+def _text(item: Cited | Action) -> str:
+    return f"{item.title}: {item.change}" if isinstance(item, Action) else item.text

@@ -139,9 +139,12 @@ def step_lines(trace: Trace, steps: list[Numbered], redact: Redactor) -> list[st
     ]
 
 
-def placeless(text: str, folder: str | None) -> str:
+def placeless(text: str, folder: str | None, stand_in: str = ".") -> str:
     """Without the folder that the agent worked in, which differs between machines and attempts."""
-    return text.replace(folder, ".") if folder and len(folder) > 1 else text
+    if not folder or len(folder) == 1 or folder not in text:
+        return text
+    # Only a whole path, since a short folder such as /app is also in src/app.py.
+    return re.sub(rf"(?:(?<![\w.-])|(?<=\\[nt])){re.escape(folder)}(?![\w-]|\.\w)", stand_in, text)
 
 
 def in_turns(groups: Iterable[Iterable[Item]]) -> list[Item]:

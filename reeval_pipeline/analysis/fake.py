@@ -51,8 +51,6 @@ class FakeWriter(LanguageModel):
             reply = {"winner": vote} if isinstance(vote := self._reply("vote", asked), str) else vote
         elif "attempt" in given:
             reply = _answer(self._reply("answer", asked), given)
-        elif self.replies.insights is None:
-            raise CallError("the fake has no insights")
         else:
             reply = _insights(self._reply("insights", given), given)
         return reply if isinstance(reply, str) else json.dumps(reply, default=repr)

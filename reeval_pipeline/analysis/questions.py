@@ -1,6 +1,5 @@
 """Questions that gate nothing, asked of each attempt or of pairs. The model is not told whose work it reads."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
@@ -8,8 +7,9 @@ from typing import Any
 
 from reeval_pipeline.analysis import saved
 from reeval_pipeline.analysis.answers import Answered, OfAttempt, Vote, head_to_head, win_rates
+from reeval_pipeline.analysis.blinding import Blind
 from reeval_pipeline.analysis.calls import Analyst, Call, Reply
-from reeval_pipeline.analysis.digest import each_text, fitted, placeless
+from reeval_pipeline.analysis.digest import each_text, fitted
 from reeval_pipeline.analysis.replies import Json, Preference, Record, answer_among
 from reeval_pipeline.attempts.window import Window
 from reeval_pipeline.config.analysis import Inquiry
@@ -18,7 +18,6 @@ from reeval_pipeline.live.saved import Invocation, Saved
 from reeval_pipeline.store.store import Store
 from reeval_pipeline.text import brief
 
-HIDDEN = "[hidden]"
 _OF_ONE = """\
 You read what a coding agent did in one attempt at a task, and answer a question about it in a few sentences, from \
 the record alone. If there are choices, pick the one that fits best. Any images are those under artifacts, in order."""
@@ -27,8 +26,6 @@ You compare two attempts at a task, a and b, on one question. The winner is "A" 
 clearly ahead; give the reason in one sentence. Their order and their length mean nothing. Any images are those \
 under artifacts, in order, with a's first."""
 _ANSWER_CHARS, _REASON_CHARS = 1000, 200
-# A shorter name is in most code by chance, and so gives nothing away.
-_SHORTEST_NAME = 3
 
 
 class _Saved(Record):
@@ -61,15 +58,7 @@ class _Asker:
         self.inquiry, self.analyst, self.writer = inquiry, analyst, analyst.writer(inquiry.model)
         self.options, across = inquiry.shown, list[str](dict.fromkeys(inquiry.across))
         self.result = Answered(name, analyst.redact(inquiry.question), self.writer.name, across)
-        names = {
-            name
-            for _, trace, live in attempts
-            for name in (live.cell.harness, live.cell.environment, trace.agent, trace.model)
-        }
-        long = sorted(
-            (name for name in names if name and len(name) >= _SHORTEST_NAME), key=lambda name: (-len(name), name)
-        )
-        self.names = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, long)) or '(?!)'})(?![^\W_])")
+        self.blind = Blind(attempts, "harness" in across)
         self.attempts = [
             each for each in attempts if (_can_be_paired(each) if across else each.live.outcome != "error")
         ]
@@ -78,7 +67,7 @@ class _Asker:
         if self.result.error:
             self.attempts, self.pairs = [], []
         if "harness" in across and self.options.transcript:
-            self.result.warning = "transcripts are shown, and their tool names can give the harness away"
+            self.result.warning = "transcripts are shown, and how an agent uses its tools can give the harness away"
 
     def calls(self) -> Iterator[Call[Any]]:
         if self.inquiry.across:
@@ -151,7 +140,7 @@ class _Asker:
         return Call(self.writer, system, given, shape, keys, 0, images)
 
     def _side(self, attempt: Saved) -> Json:
-        (_, trace, live), wanted = attempt, self.options.checks
+        trace, live, wanted = self.blind.trace(attempt.trace), attempt.live, self.options.checks
         checks = [each for each in live.checks if wanted is True or each.command in wanted] if wanted else None
         clip_chars, evidence = (
             self.analyst.config.settings.judge.tool_output_chars,
@@ -163,7 +152,7 @@ class _Asker:
         if wanted and wanted is not True:
             ran = {each.command for each in live.checks}
             parts["checks"] += [{"command": command, "notRun": True} for command in wanted if command not in ran]
-        return dict(each_text(parts, lambda text: self.names.sub(HIDDEN, placeless(text, trace.cwd))))
+        return dict(each_text(parts, lambda text: self.blind.text(text, trace)))
 
 
 def _can_be_paired(attempt: Saved) -> bool:

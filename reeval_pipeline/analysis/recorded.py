@@ -8,7 +8,9 @@ from pathlib import Path
 
 from reeval_pipeline.analysis.digest import Digest, Evidence, assemble, in_turns, placeless, step_lines
 from reeval_pipeline.analysis.replies import Json
+from reeval_pipeline.attempts.scopes import BUILT_IN_COMMANDS, window_for
 from reeval_pipeline.errors import TraceError, UsageError, suggest
+from reeval_pipeline.graders.registry import Check
 from reeval_pipeline.records.rows import Graded, Source
 from reeval_pipeline.records.verdicts import Verdict
 from reeval_pipeline.stages.answers import settled
@@ -43,10 +45,11 @@ def digest_of_traces(stored: Stored, filters: Sequence[str] = ()) -> Digest:
     groups = in_turns(map(_by_reason, failed.values()))
     evidence, ruled = [], set()
     for position, group in enumerate(groups[:_MOST_FAILURES]):
-        evidence.append(_failure(group, stored, position < _WITH_STEPS))
-        if (title := group[0][1].title) not in ruled:
+        check = _check(*group[0], stored)
+        evidence.append(_failure(group, check, stored, position < _WITH_STEPS))
+        if check and (title := group[0][1].title) not in ruled:
             ruled.add(title)
-            evidence += _rule(*group[0], stored)
+            evidence.append(_rule(*group[0], check, stored))
     head = {"scope": {"kind": "traces", "traces": len(graded)}, "frame": "gate", "rules": _RULES}
     facts = [_fact(by_eval[title], outcomes[title]) for title in titles]
     digest = assemble(head, facts, evidence, {}, stored.config.settings.analysis.max_chars, stored.scope.redact)
@@ -89,7 +92,14 @@ def _reason(verdict: Verdict) -> str:
     return "; ".join([finding.message for finding in verdict.findings]) or said
 
 
-def _failure(group: Group, stored: Stored, with_steps: bool) -> Evidence:
+def _check(graded: Graded, verdict: Verdict, stored: Stored) -> Check | None:
+    """As it stood when the failure was graded."""
+    with suppress(TraceError):
+        return stored.answers.check(graded, verdict)
+    return None
+
+
+def _failure(group: Group, check: Check | None, stored: Stored, with_steps: bool) -> Evidence:
     (graded, verdict), redact = group[0], stored.scope.redact
     said = placeless(redact(_reason(verdict)), str(stored.config.settings.project or stored.config.base))
     reason = brief(placeless(said, graded.trace.cwd), _REASON_CHARS)
@@ -97,21 +107,18 @@ def _failure(group: Group, stored: Stored, with_steps: bool) -> Evidence:
     if graded.trace.blob and (with_steps or not reason):
         with suppress(TraceError):
             window, cited = stored.scope.window(graded.trace), {step for run in verdict.runs for step in run.steps}
-            steps = [each for each in window.steps if each.number in cited] or window.steps
-            lines += [f"task: {brief(redact(prompt), 200)}" for prompt in window.prompts[:1]]
+            own = window_for(check.artifact, window, BUILT_IN_COMMANDS) if check else window
+            steps = [each for each in window.steps if each.number in cited] or own.steps
+            tasks = (own.prompts or window.prompts)[:1]
+            lines += [f"task: {brief(placeless(redact(task), graded.trace.cwd), 200)}" for task in tasks]
             lines += step_lines(window.trace, steps[-_STEPS:], redact)
     sources = [Source(each.key, each.trace.path) for each, _ in group[:_EXAMPLES]]
     return Evidence(Path(graded.trace.path).name, "failure", lines, 2 - with_steps, verdict.title, len(group), sources)
 
 
-def _rule(graded: Graded, verdict: Verdict, stored: Stored) -> list[Evidence]:
-    """As it stood when the failure was graded."""
-    try:
-        check = stored.answers.check(graded, verdict)
-    except TraceError:
-        return []
+def _rule(graded: Graded, verdict: Verdict, check: Check, stored: Stored) -> Evidence:
     redact, declared = stored.scope.redact, check.declared
     asked = declared.assertion or f"{declared.grader} {redact.json(declared.options)}"
     lines = [clipped(redact(text.strip()), _RULE_CHARS) for text in (asked, check.artifact.body) if text.strip()]
     sources = [Source(graded.key, graded.trace.path)]
-    return [Evidence(verdict.artifact_name, "rule", lines, 1, verdict.title, sources=sources)]
+    return Evidence(verdict.artifact_name, "rule", lines, 1, verdict.title, sources=sources)

@@ -121,8 +121,8 @@ def _raised(cells: Sequence[Tried], earlier: Sequence[Tried]) -> Iterator[tuple[
             if len(outcomes) >= _FLAKY_TRIES and len(set(outcomes)) > 1:
                 yield "flaky-check", f'"{label}" is unsteady in {cell.name}: {cell.tally(label)}.', checks[0].line
             ever = [each.outcome for one in (*cells, *earlier) for each in one.checks.get(label, ())]
-            if ever.count("pass") >= _MANY_TRIES and "fail" not in ever:
-                yield "check-never-fails", f'"{label}" has not failed in {len(ever)} tries.', checks[0].line
+            if (passes := ever.count("pass")) >= _MANY_TRIES and "fail" not in ever:
+                yield "check-never-fails", f'"{label}" has not failed in {passes} tries.', checks[0].line
         lift, baseline = cell.result.lift, cell.result.planned.baseline
         is_wide = lift and lift.value is not None and abs(lift.value) >= 0.5
         if is_wide and baseline in results and min(cell.result.counted, results[baseline].counted) < _FEW_TRIES:

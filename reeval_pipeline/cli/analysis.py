@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout
 from dataclasses import replace
 
 import msgspec
@@ -11,7 +11,7 @@ import msgspec
 from reeval_pipeline.analysis.account import TRACES, analyse, keep
 from reeval_pipeline.analysis.attempts import digest_of_attempts
 from reeval_pipeline.analysis.calls import Analyst
-from reeval_pipeline.analysis.digest import size
+from reeval_pipeline.analysis.digest import Digest, size
 from reeval_pipeline.analysis.insights import mark_seen, write_insights
 from reeval_pipeline.analysis.questions import ask_questions, saved_answers
 from reeval_pipeline.analysis.recorded import digest_of_traces
@@ -43,30 +43,41 @@ def analyze(flags: AnalysisFlags, source: ConfigFlags, output: OutputFlags) -> i
         raise UsageError("--insights is about a whole `eval`; it takes no traces, --context, --dry-run, --vs or --eval")
     judge = JudgeFlags(no_cache=flags.no_cache, offline=flags.offline)
     config = configure(source, judge=judge).with_flags({"analysis.model": flags.model})
+    if flags.context:
+        with closing(Store(config.home)) as store:
+            _, digest, _ = _digest(flags, config, store)
+        emit(replace(output, format=Format.json), list, lambda: digest.data)
+        return 0
     # Standard output is the report's, whatever a fake prints.
     with redirect_stdout(sys.stderr), Store(config.home) as store, Analyst(config, store) as analyst:
         blocks, data = (_insights if flags.insights else _account)(flags, analyst)
-    emit(replace(output, format=Format.json) if flags.context else output, lambda: blocks, lambda: data)
+    emit(output, lambda: blocks, lambda: data)
     return int(data.get("exitCode", 0))
 
 
-def _account(flags: AnalysisFlags, analyst: Analyst) -> Report:
-    config, store, filters, verdicts = analyst.config, analyst.store, flags.eval or (), None
+def _digest(flags: AnalysisFlags, config: Config, store: Store) -> tuple[str, Digest, Stored | None]:
+    """With its scope, and the verdicts if it is of those."""
+    filters = flags.eval or ()
     if (scope := flags.scope or ("latest" if flags.vs else _newest(store))) != TRACES:
         head, base = _invocation(scope, store), _invocation(flags.vs, store) if flags.vs else None
-        scope, digest = head.id, digest_of_attempts(head, config, store, saved_answers(head, store), base, filters)
-    elif flags.vs:
+        return head.id, digest_of_attempts(head, config, store, saved_answers(head, store), base, filters), None
+    if flags.vs:
         raise UsageError("--vs names an earlier `eval`; for recorded traces, use `reeval-pipeline compare`")
-    else:
-        digest = digest_of_traces(verdicts := Stored(config, store), filters)
-    if flags.context:
-        return [], digest.data
+    verdicts = Stored(config, store)
+    for notice in verdicts.notices:
+        # Here --model is the analysis model, so it is no way to see another judge's verdicts.
+        warn(notice.partition(", or ")[0])
+    return scope, digest_of_traces(verdicts, filters), verdicts
+
+
+def _account(flags: AnalysisFlags, analyst: Analyst) -> Report:
+    scope, digest, verdicts = _digest(flags, analyst.config, analyst.store)
     if flags.dry_run:
         tokens, model = size(digest.data) // CHARS_PER_TOKEN, analyst.writer().name
         line = f"Dry run: a digest of about {plural(tokens, 'token')} would go to {model}, unless its reply is cached."
         return [Lines([line])], {"dryRun": True, "scope": scope, "model": model, "inputTokens": tokens}
     result = analyse(digest, scope, analyst)
-    if verdicts and not filters:
+    if verdicts and not flags.eval:
         keep(result, verdicts)
     return [*analysis_blocks(result), cost(analyst.spend)], _data(result, analyst.spend, [result.error])
 
@@ -114,8 +125,10 @@ def _data(result: object, spend: Spend, errors: Iterable[str | None]) -> Json:
 
 def _newest(store: Store) -> str:
     """The latest `eval`, unless a verdict was stored after it."""
-    ids, graded = invocation_ids(store.home), max(store.shelf(Graded).written_at.values(), default=None)
-    return ids[-1] if ids and (not graded or f"{graded:{ID_FORMAT}}" < ids[-1]) else TRACES
+    if not (ids := invocation_ids(store.home)):
+        return TRACES
+    graded = max(store.shelf(Graded).written_at.values(), default=None)
+    return TRACES if graded and f"{graded:{ID_FORMAT}}" >= ids[-1] else ids[-1]
 
 
 def _invocation(name: str, store: Store) -> Invocation:

@@ -20,7 +20,7 @@ class FakeAnalysis(Closed):
     output: Any = None
     vote: Any = "tie"
     answer: Any = None
-    insights: Any = None
+    insights: Any = {}
 
 
 class InFile(NamedTuple):

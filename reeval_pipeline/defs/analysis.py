@@ -30,7 +30,7 @@ def analysis(
 ) -> Iterator[dg.MaterializeResult[Any]]:
     """A model's account of the stored verdicts: failures by cause, and proposed edits. The HTML report shows it."""
     from reeval_pipeline.analysis.account import TRACES, analyse, keep
-    from reeval_pipeline.analysis.calls import Analyst
+    from reeval_pipeline.analysis.calls import OVER_BUDGET, Analyst
     from reeval_pipeline.analysis.recorded import digest_of_traces
 
     config, counts = providers.applied_to(project), {}
@@ -42,7 +42,7 @@ def analysis(
             watcher.analysed(None, problem)
         else:
             keep(result, stored)
-            problem = result.error and _FAILED
+            problem = result.error if result.error in (None, OVER_BUDGET) else _FAILED
             watcher.analysed(result, result.error)
             counts = {
                 "causes": len(result.causes),

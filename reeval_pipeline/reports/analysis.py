@@ -22,7 +22,7 @@ def analysis_blocks(result: Analysis) -> list[Block]:
         return [title, Lines([f"The analysis failed: {result.error}"])]
     claims = {"What happened": said.what_happened, "Results": said.results, "Why": said.why}
     causes = [
-        f"{each.eval}: {each.count:,} of {plural(each.failures, 'failure')}: {each.text} "
+        f"{each.eval}: {each.share}: {each.text} "
         f"For example {', '.join(map(shown, each.examples))} {_cites(each.cites)}"
         for each in result.causes
     ]

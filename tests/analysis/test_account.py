@@ -8,10 +8,11 @@ import typer
 
 from reeval_pipeline.analysis.commands import FLAGS
 from reeval_pipeline.cli.app import app
+from tests.defs.conftest import deployment  # noqa: F401
 from tests.support.analyses import account, action, claim, fake
 from tests.support.project import RAN_TESTS
 from tests.support.servers import answer, completion
-from tests.support.sessions import simple
+from tests.support.sessions import Session, simple
 from tests.support.stores import contents, holders
 
 SECRET = "ghp_" + "a1B2" * 9
@@ -79,6 +80,7 @@ def test_what_is_invented_is_dropped_and_listed(graded):
         "2 of 5": claim("It passed 2 of 5.", "F1"),
         "1 of 5": claim("It failed 1/5.", "F1"),
         "17 traces": claim("It did so in 17 traces.", "F1"),
+        "E8:L2": claim("It is as E1 and E8:L2 show.", "F1"),
     }
     graded.set(fake(output=account(tldr="9 of 10 passed.", results=[*good, *bad.values()])))
     report = graded.json("analyze")
@@ -86,12 +88,58 @@ def test_what_is_invented_is_dropped_and_listed(graded):
     assert [each["text"] for each in said["results"]] == [each["text"] for each in good]
     assert [word in drop["reason"] for word, drop in zip(["9 of 10", *bad], found["dropped"], strict=True)] == [
         True
-    ] * 7
+    ] * 8
     assert (said["tldr"], said["confidence"]["overall"], found["invalid"]) == ("", "low", ["F9", "F7", "E1:L99"])
     assert found["unverifiedNumbers"] == ["740 in: It took 740 seconds."]
     assert "Dropped by the checks" in graded.cli("analyze").out
     graded.set(fake(output=account(results=good[1:2])))
     assert graded.json("analyze")["analysis"]["confidence"]["overall"] == "medium"
+
+
+def test_the_summary_and_the_proposals_are_checked_too(graded):
+    change = "Most, 17 of 20, skip the tests."
+    actions = [action("reeval-pipeline run") | each for each in ({"change": change}, {"title": "Judge with 9 runs"})]
+    edit = {"rule": "E2", "old": "", "new": "Run pytest.", "cites": ["E1"]}
+    edits = [edit | {"text": text} for text in ('It said "no time".', 'Say "pytest" after "ran the tests".')]
+    confidence = {"overall": "high", "why": "All 7400 were read."}
+    graded.set(fake(output=account(tldr='It said "all green".', actions=actions, edits=edits, confidence=confidence)))
+    report = graded.json("analyze")
+    assert [(each["slot"], each["reason"].split(" is not")[0]) for each in report["validation"]["dropped"]] == [
+        ("tldr", 'the quotation "all green"'),
+        ("actions", "the count 17 of 20"),
+        ("edits", 'the quotation "no time"'),
+    ]
+    assert (len(report["analysis"]["actions"]), len(report["edits"])) == (1, 1)
+    assert report["validation"]["unverifiedNumbers"] == ["7400 in: All 7400 were read."]
+
+
+def test_a_cause_is_counted_against_the_failures_that_were_read(project):
+    for number in range(30):
+        project.trace(f"t{number}")
+    said = account(causes=[{"text": "It is idle.", "cites": ["E1"]}])
+    project.configure(model="fake/0", analysis=fake(output=said) | {"max_input_tokens": 1000})
+    project.json("run")
+    read = sum(each.get("failures", 0) for each in project.json("analyze", "--context")["evidence"])
+    assert 1 < read < 30 and f"1 of the {read} failures read (30 in all): It is idle." in project.cli("analyze").out
+
+
+def test_a_skills_failure_shows_the_skills_steps_with_their_paths_whole(project):
+    project.rules(RAN_TESTS, name=".claude/skills/tidy/SKILL.md")
+    session = Session(cwd="/app").user("Tidy /app/src.").call("Skill", skill="tidy").result()
+    session.bash("cat src/app.py /app/a /apple").call("Skill", skill="other").result()
+    for _ in range(4):
+        session.bash("echo later")
+    project.configure([], "fake/0")
+    project.json("run", project.trace(session=session))
+    lines = project.json("analyze", "--context")["evidence"][0]["lines"]
+    assert (lines[1], lines[-1]) == ("task: Tidy ./src.", "L3 tool Bash: cat src/app.py ./a /apple → ok ok")
+
+
+def test_another_judges_verdicts_are_left_out_with_a_warning(graded):
+    graded.json("run", "logs/b.jsonl", "--model", "fake")
+    result = graded.cli("analyze", "--context")
+    assert json.loads(result.out)["facts"][0]["result"] == "1 of 4 passed"
+    assert "1 trace last graded by fake" in result.err and "--model" not in result.err
 
 
 def test_the_context_needs_no_model_and_holds_no_secret_or_path(graded):
@@ -127,6 +175,14 @@ def test_a_repeat_makes_no_call_and_a_malformed_reply_is_not_kept(graded):
     graded.set({"model": "openai/writer", "instructions": "Be brief."})
     assert graded.json("analyze")["requests"] == 1
     assert graded.server.requests[-1].body["messages"][0]["content"].endswith("Be brief.")
+
+
+def test_a_new_pattern_covers_a_cached_reply(graded):
+    graded.replies.append(lambda _: completion(account(tldr="It is in vault/one.")))
+    assert graded.json("analyze")["analysis"]["tldr"] == "It is in vault/one."
+    graded.set(judge={"ensemble_runs": 1, "redact": [r"vault/\w+"]})
+    report = graded.json("analyze")
+    assert (report["analysis"]["tldr"], report["requests"]) == ("It is in [redacted].", 0)
 
 
 @pytest.mark.parametrize("model", ["typesafe-ai/jev-1.14.0", "local/some/model", "fake/0.5"])
@@ -184,6 +240,29 @@ def test_the_asset_feeds_the_report_which_says_when_it_is_old(graded):
     assert "needs analysis.model" in graded.refusal("materialize", "--select", "analysis")
 
 
+def test_a_night_shows_its_own_analysis_and_a_quiet_one_pays_nothing(graded, deployment):  # noqa: F811
+    page, file = graded.store / "nightly.html", graded.store / "analysis/traces.json"
+
+    def night():
+        before = len(graded.server.requests)
+        deployment.night()
+        text = page.read_text()
+        tldr = re.search(r'(?s)id="analysis".*?<b>(.*?)</b>', text)
+        return len(graded.server.requests) - before, tldr and tldr[1], "older than the verdicts" in text
+
+    assert night() == (1, "canary-e", False)
+    file.write_text(re.sub(r'(createdAt": ")\d{4}', r"\g<1>2001", file.read_text()))
+    assert night() == (0, "canary-e", False) and "openai/writer on 2001-" in page.read_text()
+    graded.trace("f", simple("Fix bug f.", "canary-f", "f"))
+    graded.set(judge={"ensemble_runs": 1, "max_turns": 1})
+    assert night() == (1, "canary-e", True)
+    assert "budget ran out" in deployment.check("written", "analysis").description
+    assert night() == (1, "canary-e canary-f", False)
+    graded.json("prune", "logs/e.jsonl")
+    assert (holders(graded.store, "canary-e"), 'id="analysis"' in page.read_text()) == (set(), False)
+    assert night() == (1, "canary-f", False)
+
+
 @pytest.mark.parametrize("provider", ["openai", "anthropic", "google"])
 def test_every_kind_of_call_over_http(voices, standin, monkeypatch, provider):
     server = standin()
@@ -208,7 +287,7 @@ def test_live_attempts_are_analysed_by_a_function_of_the_digest(voices):
     voices.declare(
         "tags=['style'], questions=[{'question': 'Which?', 'across': 'environment'}]", f"c.exec('false'); {body}"
     )
-    why = [claim(f"The judge scored it {score}.", attempt) for score in (0.25, 0.4)]
+    why = [claim(f"The judge scored it {score}.", attempt) for score in (0.25, 0.4, 1)]
     why.append(claim("Its command failed.", f"{attempt}:exec1", f"{attempt}:exec2"))
     commands = ["eval --tag greets --runs 8", "eval --tag style", "eval other", "eval --fast", "run; rm x", "deploy"]
     said = account(why=why, actions=[action(f"reeval-pipeline {each}") for each in commands])

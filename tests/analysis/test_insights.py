@@ -138,7 +138,6 @@ def test_remarks_that_the_counts_raise(voices):
 @pytest.mark.parametrize(
     ("analysis", "cause"),
     [
-        (fake(), "the fake has no insights"),
         (fake(insights={"error": "it is down"}), "it is down"),
         (fake(insights={"answer": "no object"}), "the reply is malformed"),
         ({"model": "anthropic/claude-sonnet-5"}, "no key for the analysis model"),
@@ -160,6 +159,15 @@ def test_when_insights_are_not_written(voices):
     assert (len(voices.run()["insights"]["stopped"]), voices.report["analysisSpend"]["requests"]) == (1, 0)
     voices.configure(analysis={"model": "typesafe-ai/jev-1.14.0"})
     assert "is a decision model" in voices.project.refusal("eval")
+
+
+def test_a_fake_without_insights_has_the_defaults(voices):
+    voices.configure(analysis=fake(vote="A"))
+    voices.declare()
+    found = voices.run()["insights"]
+    [own] = found["evals"]
+    assert (own["intent"]["job"], own["intent"]["question"], own["answer"]) == ("other", "greets in style", None)
+    assert (found["failed"], found["headline"]) == ({}, None)
 
 
 def test_an_async_fake(voices):

@@ -1,6 +1,7 @@
 """Questions of each attempt, and of pairs."""
 
 import json
+import re
 
 import pytest
 
@@ -74,6 +75,30 @@ def test_a_pair_names_no_harness_or_environment_even_if_the_agent_does(voices):
     assert [name for name in ("alpha", "omega", "plain", "pirate", "/reeval-") if name in text] == []
 
 
+def test_no_spelling_rule_file_or_tool_names_a_side_and_a_repeat_is_the_same(voices):
+    question = {"question": "Which?", "across": "harness", "state": {"transcript": True, "files": True}}
+    voices.fake("vote=lambda pair: seen(pair) and 'tie'")
+    voices.write(f"""
+        def agent(id, maker, rules, skills, tool):
+            files = {{rules: f"By {{maker}}.", f"{{skills}}/x": "WITH_SKILL, isWithSkill, With skill; without skill"}}
+            return fake_harness(id=id, files=files, tools=[{{"tool": tool}}], run=["echo $HOME > home.txt"], text=id)
+
+        agents = [
+            agent("Red-Team", "Claude Code", "CLAUDE.md", ".claude", "TodoWrite"),
+            agent("blue", "OpenAI's Codex", "AGENTS.md", ".agents", "update_plan"),
+        ]
+
+        @evaluate("e", harness=agents, environment=environment("with-skill"), questions=[{question!r}])
+        def _(c):
+            c.send("Work.")
+    """)
+    voices.run(), voices.run()
+    pair = voices.seen[0]
+    assert re.findall(r"(?i)claude|codex|openai|agents|red.team|blue|todo|_plan|with.?skill", pair["prompt"]) == []
+    assert "[hidden], is[hidden], [hidden]; without skill" in pair["a"]["diff"] and "+../home" in pair["a"]["diff"]
+    assert len(voices.seen) == 4 and len({each["prompt"] for each in voices.seen}) == 2
+
+
 def test_answers_and_their_defaults(voices):
     choosing = {"question": "Is it bold?", "choices": ["yes", "no"]}
 
@@ -84,7 +109,9 @@ def test_answers_and_their_defaults(voices):
 
     assert answers("") == [[(None, "fake answer")] * 2, [("yes", "fake answer")] * 2]
     assert answers("answer='Because.'")[0] == [(None, "Because.")] * 2
-    by_diff = "answer=lambda q: {'choice': 'yes' if 'Ahoy' in seen(q)['attempt']['diff'] else 'no', 'text': 'x' * 2000}"
+    by_diff = (
+        "answer=lambda q: {'choice': 'yes' if 'Ahoy' in seen(q)['attempt']['diff'] else 'no', 'text': 'so ' * 700}"
+    )
     assert [(choice, len(text)) for choice, text in answers(by_diff)[1]] == [("no", 1000), ("yes", 1000)]
     given = next(each for each in voices.seen if "choices" in each)
     assert sorted(given) == ["attempt", "choices", "prompt", "question"]
