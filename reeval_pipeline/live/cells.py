@@ -76,6 +76,11 @@ class CellResult:
             return "fail"
         return "pass" if self.counted == self.planned.runs and all(gate.passed for gate in self.gates) else "error"
 
+    @property
+    def verdict(self) -> str:
+        """As it is reported: a baseline has no gate, and so has not passed one."""
+        return "not-gated" if self.outcome == "pass" and not self.gates else self.outcome
+
 
 def results(planned: Sequence[Planned], attempts: Iterable[Live]) -> list[CellResult]:
     outcomes: dict[tuple[str, Cell], list[Result]] = defaultdict(list)

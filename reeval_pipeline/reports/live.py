@@ -89,11 +89,7 @@ def _entry(cell: CellResult, attempts: Sequence[Saved]) -> Entry:
         first, *rest = reason.splitlines()
         details += [f"{count} × {first}", *(f"    {line}" for line in rest[:_LINES_SHOWN])]
         details += [f"    and {plural(len(rest) - _LINES_SHOWN, 'more line')}"] * (len(rest) > _LINES_SHOWN)
-    return Entry("BASE" if _outcome(cell) == "not-gated" else TAGS[cell.outcome], " · ".join(facts), details)
-
-
-def _outcome(cell: CellResult) -> str:
-    return "not-gated" if cell.outcome == "pass" and not cell.gates else cell.outcome
+    return Entry("BASE" if cell.verdict == "not-gated" else TAGS[cell.outcome], " · ".join(facts), details)
 
 
 def _planned(planned: Planned) -> Json:
@@ -105,4 +101,4 @@ def _planned(planned: Planned) -> Json:
 def _cell(cell: CellResult) -> Json:
     lift = cell.lift and {"baseline": str(cell.planned.baseline), **vars(cell.lift), "effect": cell.effect}
     counts = {"pass": cell.passed, "fail": cell.failed, "error": cell.errors}
-    return {**_planned(cell.planned), **counts, "passRate": cell.pass_rate, "lift": lift, "outcome": _outcome(cell)}
+    return {**_planned(cell.planned), **counts, "passRate": cell.pass_rate, "lift": lift, "outcome": cell.verdict}
