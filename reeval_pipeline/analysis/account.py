@@ -130,10 +130,8 @@ class _Validator:
     def fill(self, said: Account) -> None:
         everything, confidence = "\n".join(self.texts.values()), said.confidence
         tldr = said.tldr if self._is_borne_out("tldr", said.tldr, everything) else ""
-        lists = [
-            self._kept(slot, items)
-            for slot, items in (("whatHappened", said.what_happened), ("results", said.results), ("why", said.why))
-        ]
+        happened, results = self._kept("whatHappened", said.what_happened), self._kept("results", said.results)
+        why = self._kept("why", said.why)
         anomalies, actions = self._kept("anomalies", said.anomalies), self._actions(said.actions)
         if isinstance(said, TraceAccount):
             self._causes(said.causes)
@@ -144,7 +142,7 @@ class _Validator:
             confidence = replace(confidence, overall="low")
         elif self.found.invalid and confidence.overall == "high":
             confidence = replace(confidence, overall="medium")
-        self.result.analysis = Account(tldr, lists[0], lists[1], lists[2], anomalies, actions, confidence)
+        self.result.analysis = Account(tldr, happened, results, why, anomalies, actions, confidence)
 
     def _stands(self, slot: str, text: str, problem: str | None) -> bool:
         if problem:

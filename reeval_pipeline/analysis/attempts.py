@@ -20,7 +20,7 @@ from reeval_pipeline.traces.model import ToolCall
 _RULES = (
     "A cell is one harness in one environment (arm). An attempt passes if all its checks hold, and a judge's check "
     "holds at or above its threshold. Errors are in no pass count. Lift is a cell's pass rate less its baseline's, "
-    "and shows an effect only if its 95% interval leaves out zero."
+    "and shows an effect only if its 95% interval leaves out zero. A not-gated cell is there only to be compared with."
 )
 _FAILURE_FACTS, _FAILURES_SHOWN, _CONTRASTS, _MOST_ATTEMPTS = 8, 6, 3, 200
 

@@ -109,7 +109,8 @@ class Analyst(JudgePool):
         try:
             super().prepare(judges)
         except UsageError as error:
-            raise UsageError(str(error).replace("judge model", "analysis model")) from None
+            message = str(error).replace("judge model", "analysis model").replace("another judge", "another model")
+            raise UsageError(message) from None
 
     def ask(self, calls: Iterable[Call[Shape]]) -> list[Reply[Shape]]:
         """A reply for each call, in order. One that fails stops no other. Raises UsageError for a missing key."""

@@ -159,7 +159,7 @@ class _Run:
             }
             for n, (facts, said) in enumerate(shown, 1)
         ]
-        outcomes = Counter[str](cell.outcome for cell in self.invocation.cells)
+        outcomes = Counter(cell.verdict for cell in self.invocation.cells)
         tally = {**outcomes, "total": outcomes.total(), "unit": "results"}
         verdicts = Counter(facts.verdict for facts in self.evals.values())
         totals = "".join(

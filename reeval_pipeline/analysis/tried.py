@@ -38,7 +38,7 @@ class Tried:
     @property
     def summary(self) -> Json:
         result, planned = self.result, self.result.planned
-        found: Json = {"harness": planned.cell.harness, "arm": planned.cell.environment, "verdict": result.outcome}
+        found: Json = {"harness": planned.cell.harness, "arm": planned.cell.environment, "verdict": result.verdict}
         found["passed"] = f"{result.passed} of {result.counted} tries"
         if result.errors:
             found["infraErrors"] = result.errors

@@ -64,7 +64,7 @@ def _digest(flags: AnalysisFlags, config: Config, store: Store) -> tuple[str, Di
     if flags.vs:
         raise UsageError("--vs names an earlier `eval`; for recorded traces, use `reeval-pipeline compare`")
     verdicts = Stored(config, store)
-    for notice in verdicts.notices:
+    for notice in verdicts.notices if verdicts.rows else ():
         # Here --model is the analysis model, so it is no way to see another judge's verdicts.
         warn(notice.partition(", or ")[0])
     return scope, digest_of_traces(verdicts, filters), verdicts

@@ -23,7 +23,7 @@ def analysis_blocks(result: Analysis) -> list[Block]:
     claims = {"What happened": said.what_happened, "Results": said.results, "Why": said.why}
     causes = [
         f"{each.eval}: {each.share}: {each.text} "
-        f"For example {', '.join(map(shown, each.examples))} {_cites(each.cites)}"
+        f"(for example {', '.join(map(shown, each.examples))}) {_cites(each.cites)}"
         for each in result.causes
     ]
     edits = [

@@ -62,7 +62,7 @@ def test_failures_are_grouped_and_counted_and_an_edit_is_proposed(graded):
     assert found == [(3, 4, ["b", "c", "d"]), (1, 4, ["e"])]
     assert [(each["eval"], each["new"]) for each in report["edits"]] == [("config › ran-tests", "ran pytest")]
     assert [each["slot"] for each in report["validation"]["dropped"]] == ["causes", "edits", "edits"]
-    assert "3 of 4 failures: It lists files instead. For example logs/b.jsonl" in graded.cli("analyze").out
+    assert "3 of 4 failures: It lists files instead. (for example logs/b.jsonl" in graded.cli("analyze").out
     assert (graded.cli("query", "FROM results"), contents(graded.root / "logs")) == before
 
 

@@ -170,6 +170,18 @@ def test_a_fake_without_insights_has_the_defaults(voices):
     assert (found["failed"], found["headline"]) == ({}, None)
 
 
+def test_a_baseline_that_failed_every_try_is_not_said_to_have_passed(voices):
+    voices.gated(1, "baseline='plain'")
+    voices.fake("insights=lambda given: seen(given) and {}")
+    voices.run()
+    for facts in (voices.seen[0]["facts"], voices.project.json("analyze", "--context")["facts"]):
+        assert {each["arm"]: each["verdict"] for each in facts if "arm" in each} == {
+            "plain": "not-gated",
+            "pirate": "pass",
+        }
+    assert voices.seen[-1]["tally"] == {"not-gated": 1, "pass": 1, "total": 2, "unit": "results"}
+
+
 def test_an_async_fake(voices):
     voices.declare()
     source = "async def write(given):\n    return {'answer': {'text': 'Yes.', 'cites': ['F1']}}\n"
