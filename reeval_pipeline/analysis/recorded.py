@@ -81,7 +81,8 @@ def _fact(group: Group, outcomes: Counter[str]) -> Json:
 
 def _by_reason(failed: Group) -> list[Group]:
     groups: dict[object, Group] = defaultdict(list)
-    for graded, verdict in failed:
+    # Newest first, so that a night's failures are read however many came before them.
+    for graded, verdict in sorted(failed, key=lambda each: each[0].trace.started_at or "", reverse=True):
         # Failures for which no reason is given need not be alike.
         groups[_reason(verdict) or graded.key].append((graded, verdict))
     return sorted(groups.values(), key=len, reverse=True)

@@ -113,13 +113,16 @@ def test_the_summary_and_the_proposals_are_checked_too(graded):
     assert report["validation"]["unverifiedNumbers"] == ["7400 in: All 7400 were read."]
 
 
-def test_a_cause_is_counted_against_the_failures_that_were_read(project):
-    for number in range(30):
+def test_the_newest_failures_are_read_and_a_cause_is_counted_against_those(project):
+    for number in range(29):
         project.trace(f"t{number}")
+    project.trace("z", Session("z", timestamp="2099-01-01T00:00:00Z").user("Fix it.").say("No."))
     said = account(causes=[{"text": "It is idle.", "cites": ["E1"]}])
     project.configure(model="fake/0", analysis=fake(output=said) | {"max_input_tokens": 1000})
     project.json("run")
-    read = sum(each.get("failures", 0) for each in project.json("analyze", "--context")["evidence"])
+    evidence = project.json("analyze", "--context")["evidence"]
+    read = sum(each.get("failures", 0) for each in evidence)
+    assert evidence[0]["ref"] == "z.jsonl"
     assert 1 < read < 30 and f"1 of the {read} failures read (30 in all): It is idle." in project.cli("analyze").out
 
 
