@@ -5,8 +5,10 @@ The engine cannot be interrupted. So a search that could be slow runs in a helpe
 
 import json
 import math
+import os
 import re
 import select
+import signal
 import subprocess
 import sys
 import threading
@@ -73,9 +75,10 @@ def _longest_safe_text(source: str) -> float:
 
 class _Helper:
     def __init__(self) -> None:
-        # It ends when its input does, which is when this process ends.
+        # It ends when its input does, which is when this process ends. It outlasts Ctrl-C, since the replies that are
+        # still in flight have yet to be redacted.
         command = [sys.executable, "-P", "-m", __name__]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
 
     def search(self, pattern: Pattern, method: str, texts: Sequence[str]) -> Any:
         requests, replies = self._process.stdin, self._process.stdout
@@ -96,9 +99,15 @@ class _Helper:
 
 
 _helper, _one_at_a_time = cache(_Helper), threading.Lock()
+# Two processes on one helper would read each other's replies.
+os.register_at_fork(after_in_child=_helper.cache_clear)
 
 if __name__ == "__main__":
     compiled = cache(Pattern)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     for request in sys.stdin.buffer:
+        # Ends an endless search whose caller was killed.
+        signal.alarm(math.ceil(2 * LIMIT_SECONDS))
         source, flags, method, texts = json.loads(request)
         print(json.dumps(getattr(compiled(source, flags), method)(texts)), flush=True)
+        signal.alarm(0)

@@ -59,8 +59,7 @@ def print_estimate(
 
 def grade_batch(selection: Selection, config: Config, store: Store, swept: Collection[str] = ()) -> Batch:
     start = time.monotonic()
-    with progress(len(selection.sources)) as advance:
-        graded, spend = grade(selection, config, store, advance, swept)
+    graded, spend = grade(selection, config, store, progress(len(selection.sources)), swept)
     return Batch(
         graded, config.settings, spend, [*config.notices, *selection.warnings], round((time.monotonic() - start) * 1000)
     )

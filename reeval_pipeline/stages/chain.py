@@ -1,6 +1,7 @@
 """The per-trace stages joined into one stream, so that reading overlaps model calls and memory stays flat."""
 
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from reeval_pipeline.config.load import Config
@@ -8,6 +9,7 @@ from reeval_pipeline.judging.budget import Budget
 from reeval_pipeline.judging.pool import JudgePool
 from reeval_pipeline.records.rows import Graded
 from reeval_pipeline.records.runs import Spend
+from reeval_pipeline.stages.ahead import ahead
 from reeval_pipeline.stages.attempts import attempts
 from reeval_pipeline.stages.estimate import Estimate, estimate
 from reeval_pipeline.stages.judge_inputs import judge_inputs
@@ -20,16 +22,24 @@ from reeval_pipeline.store.store import Store
 if TYPE_CHECKING:
     from reeval_pipeline.calibration.labels import Labels
 
+_WORTH_A_PROCESS = 50
+
 
 def grade(
-    selection: Selection, config: Config, store: Store, watch: Callable[[Graded], None], swept: Collection[str] = ()
+    selection: Selection,
+    config: Config,
+    store: Store,
+    watching: AbstractContextManager[Callable[[Graded], None]],
+    swept: Collection[str] = (),
 ) -> tuple[list[Graded], Spend]:
     """Each trace's verdicts, in the selection's order, and what they cost."""
     scope, judge = Scope(config, store, selection.keys), config.settings.judge
     inputs = judge_inputs(attempts(traces(selection.sources, scope), scope), scope)
     done = {}
-    with JudgePool(config, store, Budget(judge.max_turns)) as pool:
-        for graded in verdicts(inputs, scope, pool, swept):
+    reading = ahead(inputs) if len(selection.sources) >= _WORTH_A_PROCESS else nullcontext(inputs)
+    # The fork comes first, since a progress bar and the pool start threads.
+    with reading as ready, watching as watch, JudgePool(config, store, Budget(judge.max_turns)) as pool:
+        for graded in verdicts(ready, scope, pool, swept):
             done[graded.key] = graded
             watch(graded)
     return [done[key] for key in scope.keys], pool.spend
