@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXAMPLE := configs/example.yaml
+BENCH := $(BIN)/python -m benchmarks
+# Real traces and recorded votes, which are not in the repository.
+CORPUS ?= ../shared/corpus
 
 .PHONY: install demo demo-fake test lint bench
 
@@ -31,5 +34,16 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
-	$(BIN)/python -m benchmarks.versus_peers
+# A leading - goes on after a benchmark that says it missed its target.
+bench: .venv/has-dev
+	$(BENCH).versus_peers
+	$(BENCH).versus_peers --traces 2000 --latency-ms 0 --rounds 3 --peers pydantic-evals
+	$(BENCH).scale $(if $(wildcard $(CORPUS)),--real $(CORPUS)/traces)
+	$(BENCH).checks
+	$(BENCH).orchestration
+	$(BENCH).live
+	-$(BENCH).providers
+	-$(BENCH).pages
+	-$(BENCH).analysis
+	-$(BENCH).readers $(CORPUS)/traces
+	-$(BENCH).coverage --votes $(CORPUS)/labelled/votes

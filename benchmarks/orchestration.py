@@ -1,12 +1,11 @@
 """What Dagster adds to each trace, and how long a night with 50 new traces takes.
 
-python -m benchmarks.orchestration FOLDER --traces 10000
-
 The judge is the fake one, so no figure holds model time. Each trace has five judged evals, and a tenth have a label.
 """
 
 import argparse
 import sys
+import tempfile
 from pathlib import Path
 
 from benchmarks.timing import make_corpus, timed
@@ -43,14 +42,9 @@ def nights(folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="A new folder to work in.")
-    parser.add_argument("--traces", type=int, default=1000)
-    parser.add_argument("--only", choices=["fill", "overhead", "nights"], help="One step; each needs those before it.")
-    given = parser.parse_args()
-    folder = given.folder.resolve()
-    if given.only in (None, "fill"):
-        fill(folder, given.traces)
-    if given.only in (None, "overhead"):
-        overhead(folder, given.traces)
-    if given.only in (None, "nights"):
-        nights(folder)
+    parser.add_argument("--traces", type=int, nargs="+", default=[20, 1000, 10_000])
+    for count in parser.parse_args().traces:
+        with tempfile.TemporaryDirectory() as scratch:
+            fill(folder := Path(scratch), count)
+            overhead(folder, count)
+            nights(folder)

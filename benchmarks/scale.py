@@ -1,6 +1,7 @@
 """Each command at 20, 1,000 and 10,000 traces, with five judged evals, against the stand-in at 0 ms."""
 
 import argparse
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -24,15 +25,23 @@ STEPS = {
 }
 
 
-def measure(folder: Path, traces: int) -> None:
-    make_corpus(folder, traces, seed=47)
+def measure(folder: Path, traces: int | Path) -> None:
+    """`traces` is a number to generate, or a folder of real ones, which get the same evals and have no labels."""
+    is_real = isinstance(traces, Path)
+    make_corpus(folder, 1 if is_real else traces, seed=47)
+    if is_real:
+        shutil.rmtree(folder / "traces")
+        shutil.copytree(traces, folder / "traces")
     (folder / "reeval-pipeline.yaml").write_text(CONFIG)
     server = StandIn(folder / "server", log=False)
     try:
         for name, arguments in STEPS.items():
+            if is_real and arguments[0] in ("calibrate", "compare"):
+                continue
             before = server.stats["requests"]
-            timing = timed([*OURS, *arguments], folder, OPENAI_BASE_URL=server.url)
-            print(f"{traces:6,} traces, {name:26}{timing} {server.stats['requests'] - before:7,} requests", flush=True)
+            timing = timed([*OURS, *arguments], folder, [0, 1] if is_real else [0], OPENAI_BASE_URL=server.url)
+            size = "real" if is_real else f"{traces:,}"
+            print(f"{size:>6} traces, {name:26}{timing} {server.stats['requests'] - before:7,} requests", flush=True)
     finally:
         server.stop()
 
@@ -40,6 +49,8 @@ def measure(folder: Path, traces: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=int, nargs="+", default=[20, 1000, 10_000])
-    for count in parser.parse_args().traces:
+    parser.add_argument("--real", type=Path, nargs="*", default=[], help="Folders of real traces to time as well.")
+    options = parser.parse_args()
+    for traces in (*options.real, *options.traces):
         with tempfile.TemporaryDirectory() as scratch:
-            measure(Path(scratch), count)
+            measure(Path(scratch), traces)
