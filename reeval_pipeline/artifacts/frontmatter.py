@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,10 @@ from reeval_pipeline.text import read_text, shown
 INVALID = "evals-block-valid"
 _OPENING = re.compile(r"\s*(---|\+\+\+|;;;)[ \t]*\n")
 _DECLARES = re.compile(r"""^[\s\[{"']*(metadata|evals)\b["']?\s*[:=.\]]|"metadata"\s*:""", re.MULTILINE)
+# An example in a code fence declares nothing, unless the fence opens the file, and so was copied along.
+_EXAMPLE_OR_STRAY = re.compile(
+    r"(?<=\n)(`{3,}|~{3,})(?s:.*?)(?:\n\1|\Z)|^(metadata):\n(?: .*\n)*? +evals:", re.MULTILINE
+)
 
 
 def plan_artifact(artifact: Artifact) -> Plan:
@@ -24,6 +29,7 @@ def plan_artifact(artifact: Artifact) -> Plan:
         artifact = replace(artifact, content=content, body=content.strip())
         document, body = _split(content, Path(artifact.path))
         artifact = replace(artifact, body=body.strip())
+        _refuse_stray_evals(content, body, document.path)
         return Plan(artifact, _evals(document, artifact))
     except UsageError as error:
         line = re.match(rf"{re.escape(shown(artifact.path))}:(\d+)", str(error))
@@ -58,16 +64,32 @@ def _split(content: str, path: Path) -> tuple[Document, str]:
         raise UsageError(f"{shown(path)}:1: the front matter is nested too deeply") from None
 
 
+def _refuse_stray_evals(content: str, body: str, path: Path) -> None:
+    """They would be passed over, and the implicit eval could pass in their place."""
+    for found in _EXAMPLE_OR_STRAY.finditer(content, len(content) - len(body)):
+        if found[2]:
+            line = content.count("\n", 0, found.start()) + 1
+            raise UsageError(
+                f"{shown(path)}:{line}: these evals are outside the front matter; move them between two lines of --- "
+                "at the very top of the file, or put them in a code fence if they are an example"
+            )
+
+
 def _evals(document: Document, artifact: Artifact) -> tuple[Eval, ...]:
     front = document.data if isinstance(document.data, dict) else {}
     if "evals" in front:
         raise UsageError(f"{document.place(['evals'])}: evals should be indented under a metadata: line")
+    for key, value in front.items():
+        holds_evals = key != "metadata" and isinstance(value, dict) and "evals" in value
+        if holds_evals and get_close_matches(key.lower(), ["metadata"]):
+            raise UsageError(f'{document.place([key])}: unknown key {key}; did you mean "metadata"?')
     metadata = front.get("metadata") or {}
     if not isinstance(metadata, dict):
         raise UsageError(f"{document.place(['metadata'])}: metadata should be a mapping, with evals under it")
     metadata = {snake(key).replace("_", "-"): value for key, value in metadata.items()}
-    for key in metadata:
-        if re.match(r"evals?(-|$)", key) and key not in ("evals", "eval-skip", "eval-provenance"):
+    for key, value in metadata.items():
+        is_near = isinstance(value, list) and get_close_matches(key, ["evals"], cutoff=0.8)
+        if (is_near or re.match(r"evals?(-|$)", key)) and key not in ("evals", "eval-skip", "eval-provenance"):
             hint = suggest(key, ["evals", "eval-skip"])
             raise UsageError(f"{document.place(['metadata', key])}: unknown key metadata.{key}; {hint}")
     if not isinstance(skip := metadata.get("eval-skip", False), bool):

@@ -23,6 +23,7 @@ from reeval_pipeline.cli.options import (
     RecordFlags,
     StoredFlags,
     TraceFlags,
+    report_file,
     with_groups,
 )
 from reeval_pipeline.errors import UsageError
@@ -157,7 +158,9 @@ def ui(
 def report(
     config: ConfigFlags,
     stored: StoredFlags,
-    output: Annotated[Path, Option("-o", "--output", help="The HTML file to write.")] = Path("report.html"),
+    output: Annotated[Path, Option("-o", "--output", callback=report_file, help="The HTML file to write.")] = Path(
+        "report.html"
+    ),
 ) -> None:
     """Write the morning report from the stored verdicts."""
     from reeval_pipeline.cli import pages
@@ -224,7 +227,9 @@ def capture(
     config: ConfigFlags,
     project: Annotated[Path | None, Option(help="The project. Default: the hook's working directory.")] = None,
     session_id: Annotated[str | None, Option(help="The session. Default: the hook's.")] = None,
-    out: Annotated[Path | None, Option("-o", "--out", help="Where to write the manifest.")] = None,
+    out: Annotated[
+        Path | None, Option("-o", "--out", callback=report_file, help="Where to write the manifest.")
+    ] = None,
     format: Annotated[Format, Option("-f", "--format", metavar="FORMAT", help="pretty or json.")] = Format.pretty,
 ) -> None:
     """Record a session's artifacts, from a hook."""

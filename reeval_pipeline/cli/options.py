@@ -10,6 +10,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+
+def report_file(path: Path | None) -> Path | None:
+    if path and path.exists():
+        from reeval_pipeline.cli.overwriting import refuse_input
+
+        refuse_input(path)
+    return path
+
+
 LabelsFile = Annotated[Path | None, Option(help="The labels file. Default: labels.yaml beside the config.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the verdict cache.")]
 NoColor = Annotated[bool, Option("--no-color", help="Plain output, as NO_COLOR gives.")]
@@ -160,9 +169,13 @@ class OutputFlags:
             help="pretty, json or markdown; for run, materialize and eval also github, sarif or junit.",
         ),
     ] = Format.pretty
-    output: Annotated[Path | None, Option("-o", "--output", help="Also write the report to this file.")] = None
+    output: Annotated[
+        Path | None, Option("-o", "--output", callback=report_file, help="Also write the report to this file.")
+    ] = None
     no_color: NoColor = False
-    summary: Annotated[Path | None, Option(help="Also append the report to this file, as Markdown.")] = None
+    summary: Annotated[
+        Path | None, Option(callback=report_file, help="Also append the report to this file, as Markdown.")
+    ] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -28,6 +28,8 @@ _WORDS = {"": None, "~": None} | {
     for word, value in {"null": None, "true": True, "false": False}.items()
     for spell in (str.lower, str.title, str.upper)
 }
+_NO_BREAK = re.compile(r"^[ -]*(?:[\w-]+:)?\xa0", re.MULTILINE)
+_NO_BREAK_CAUSE = "the line has a no-break space, as text copied from a web page does; type a plain space"
 _NUMBER = re.compile(r"[-+]?(?:(?P<whole>[0-9]{1,30})|(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)")
 
 
@@ -79,6 +81,9 @@ class Document:
         except yaml.MarkedYAMLError as error:
             index = error.problem_mark.line if error.problem_mark else 0
             cause = _explain(error, "".join(text.split("\n")[index : index + 1]))
+            # The parser takes one for text, and trips only on a later line.
+            if (odd := _NO_BREAK.search(text)) and (at := text.count("\n", 0, odd.start())) <= index:
+                index, cause = at, _NO_BREAK_CAUSE
         except yaml.reader.ReaderError as error:
             index = text.encode().count(b"\n", 0, error.position)
             cause = "it holds a control character; remove it"
@@ -135,6 +140,8 @@ def describe(problem: ErrorDetails, under: Where = ()) -> tuple[Where, str]:
 def _explain(error: yaml.MarkedYAMLError, line: str) -> str:
     if re.match(r" *\t", line):
         return "the line is indented with a tab; use spaces"
+    if line.startswith("```"):
+        return "the line is a Markdown code fence; remove it"
     if "mapping values are not allowed" in str(error.problem):
         return "a colon is out of place; check the indentation, and put text that holds a colon in quotes"
     return ", ".join(filter(None, [error.context, error.problem]))
@@ -190,6 +197,8 @@ def _build(node: yaml.Node) -> Any:
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
             raise _refusal(key, "a key should be text; put text that starts with a brace in quotes")
+        if not key.style and key.value.startswith("\xa0"):
+            raise _refusal(key, _NO_BREAK_CAUSE)
         if key.value in mapping:
             raise _refusal(key, f"{key.value} is set twice; remove one")
         mapping[key.value] = _build(value)

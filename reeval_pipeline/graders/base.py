@@ -1,13 +1,14 @@
 """What a deterministic grader is."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar
 
-from pydantic import PlainValidator
+from pydantic import AfterValidator, PlainValidator
 
 from reeval_pipeline.attempts.window import Window
-from reeval_pipeline.config.document import Closed
+from reeval_pipeline.config.document import Closed, Text
 from reeval_pipeline.config.load import Config
 from reeval_pipeline.errors import Skip
 from reeval_pipeline.patterns import Pattern
@@ -43,4 +44,20 @@ def _pattern(value: Any) -> Pattern:
     return Pattern(value)
 
 
+def one_tool(name: str) -> str:
+    """A name that no tool has would pass as never used."""
+    if re.search(r"[(|*,]", name):
+        raise ValueError(f"should be one tool's name or kind, with no pattern; match its input apart (got {name!r})")
+    return name
+
+
+def one_glob(glob: str) -> str:
+    """A glob that no file fits would pass as never accessed."""
+    if re.search(r"\{[^{}]*,[^{}]*\}|^!", glob):
+        raise ValueError(f"a glob has only *, ? and **; write one for each choice (got {glob!r})")
+    return f"{glob}**" if glob.endswith(("/", "\\")) else glob
+
+
+Tool = Annotated[Text, AfterValidator(one_tool)]
+Glob = Annotated[Text, AfterValidator(one_glob)]
 Regex = Annotated[Pattern, PlainValidator(_pattern)]

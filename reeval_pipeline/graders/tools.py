@@ -9,11 +9,13 @@ from pydantic import NonNegativeInt, model_validator
 from reeval_pipeline.attempts.window import Window, invoked_name
 from reeval_pipeline.config.document import Text
 from reeval_pipeline.errors import Skip
-from reeval_pipeline.graders.base import Grader, Regex, require
+from reeval_pipeline.graders.base import Glob, Grader, Regex, Tool, require
 from reeval_pipeline.text import plural, some
 from reeval_pipeline.traces.model import Note, ToolCall
 
 _RECORD_SKILLS = ("claude-code", "gemini-cli")
+# Claude Code's own tools, which are narrower than the kinds of those names.
+_NOT_KINDS = ("Read", "Edit", "Write", "Skill")
 
 
 class Search(Protocol):
@@ -25,7 +27,7 @@ class ToolUsage(Grader):
     """Passes when the number of calls to a tool is within the bounds."""
 
     kind = "tool-usage"
-    tool: Text
+    tool: Tool
     expect: Literal["used", "not-used"] = "used"
     min: NonNegativeInt | None = None
     max: NonNegativeInt | None = None
@@ -60,8 +62,8 @@ class ToolOrder(Grader):
 
     kind = "tool-order"
     windowed = False
-    before: Text
-    after: Text
+    before: Tool
+    after: Tool
     before_input_match: Regex | None = None
     after_input_match: Regex | None = None
     include_sidechains: bool = False
@@ -102,7 +104,7 @@ class FileAccess(Grader):
     """Passes when a file that matches a glob was accessed, or with `not-accessed` when none was."""
 
     kind = "file-access"
-    path: Text
+    path: Glob
     op: Literal["read", "write", "edit"] | None = None
     expect: Literal["accessed", "not-accessed"] = "accessed"
 
@@ -120,9 +122,18 @@ def matching_calls(window: Window, tool: str, pattern: Search | None, everyone: 
     """The step numbers of the matching calls."""
     return [
         number
-        for number, call in window.calls_by_tool.get(tool, ())
+        for number, call in calls_to(window, tool)
         if (everyone or call.agent in window.threads) and (not pattern or pattern.first(_inputs(call)) is not None)
     ]
+
+
+def calls_to(window: Window, tool: str) -> list[tuple[int, ToolCall]]:
+    """Case is ignored, or `bash` would pass as never used where the log says `Bash`."""
+    known = window.calls_by_tool
+    names = [tool] if tool in _NOT_KINDS else [name for name in known if name.lower() == tool.lower()]
+    if len(names) == 1:
+        return known.get(names[0], [])
+    return sorted(dict(call for name in names for call in known[name]).items())
 
 
 def _inputs(call: ToolCall) -> list[str]:

@@ -5,14 +5,15 @@ from typing import Self
 from pydantic import NonNegativeInt, model_validator
 
 from reeval_pipeline.attempts.window import Window
-from reeval_pipeline.config.document import Closed, Text
+from reeval_pipeline.config.document import Closed
 from reeval_pipeline.errors import Skip
-from reeval_pipeline.graders.base import Regex, require
+from reeval_pipeline.graders.base import Glob, Regex, Tool, require
+from reeval_pipeline.graders.tools import calls_to
 
 
 class When(Closed):
-    file_access: Text | None = None
-    tool_used: Text | None = None
+    file_access: Glob | None = None
+    tool_used: Tool | None = None
     prompt_matches: Regex | None = None
     command_matches: Regex | None = None
     turn_count_above: NonNegativeInt | None = None
@@ -32,7 +33,7 @@ class When(Closed):
 
         if self.file_access and not window.accessed(self.file_access):
             raise unmet("tool calls", f'no file matching "{self.file_access}" was accessed')
-        if self.tool_used and self.tool_used not in window.calls_by_tool:
+        if self.tool_used and not calls_to(window, self.tool_used):
             raise unmet("tool calls", f"{self.tool_used} was not called")
         if self.prompt_matches and self.prompt_matches.first(window.prompts) is None:
             raise unmet("prompts", f"no prompt matches /{self.prompt_matches.source}/")

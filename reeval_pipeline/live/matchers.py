@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from reeval_pipeline.attempts.window import Window, invoked_name
 from reeval_pipeline.config.judge import file_filter
 from reeval_pipeline.errors import Skip, UsageError
-from reeval_pipeline.graders.base import require
+from reeval_pipeline.graders.base import one_glob, one_tool, require
 from reeval_pipeline.graders.tools import matching_calls
 from reeval_pipeline.live.asking import Verdict
 from reeval_pipeline.live.attempt import Attempt, Turn, current
@@ -97,7 +97,7 @@ class Matchers:
 
     def to_have_called_tool(self, tool: str, input: Fits | None = None) -> None:
         """`tool` is the agent's own name for it, or a common kind such as `shell`, `search` or `fetch`."""
-        window = self._window("to_have_called_tool")
+        window, tool = self._window("to_have_called_tool"), _checked(one_tool, tool, "to_have_called_tool")
         holds = bool(matching_calls(window, tool, None if input is None else _Search(input), everyone=True))
         called = some(list(dict.fromkeys(call.name for call in window.tool_calls)), 10)
         self._of_calls(f"have called {tool}{_named(input, ' with ')}", holds, f"it called {called or 'no tool'}")
@@ -142,7 +142,7 @@ class Matchers:
         return Window.whole(self._attempt.trace)
 
     def _accessed(self, verb: str, glob: str, *operations: str) -> None:
-        window = self._window(f"to_have_{verb}")
+        window, glob = self._window(f"to_have_{verb}"), _checked(one_glob, glob, f"to_have_{verb}")
         paths = [path for path, operation in window.accesses if operation in operations]
         holds = any(window.accessed(glob, operation) for operation in operations)
         self._of_calls(f"have {verb} {glob}", holds, f"it {verb} {some(paths) or 'nothing'}")
@@ -199,6 +199,13 @@ class _Expect:
 
 
 expect = _Expect()
+
+
+def _checked(check: Callable[[str], str], given: str, matcher: str) -> str:
+    try:
+        return check(given)
+    except ValueError as error:
+        raise UsageError(f"{matcher}(): {error}") from None
 
 
 def _named(wanted: Fits | None, before: str = "") -> str:

@@ -113,7 +113,7 @@ class Batch:
     def failures(self) -> list[str]:
         """Why the exit code is 1."""
         cut = len(self.unjudged)
-        hint = "every eval was skipped or errored" if self.verdicts else "no eval applies to these traces"
+        hint = "every eval was skipped or errored" if self.verdicts else "no eval applies to a readable trace"
         causes = [
             (cut, f"the turn budget left {plural(cut, 'eval')} unjudged (raise --max-turns or judge.max_turns)"),
             (not self.tally.graded, f"nothing was graded ({hint})"),

@@ -100,3 +100,21 @@ def test_run_loads_nothing_that_only_other_commands_need(project, monkeypatch):
     loaded = {line.rpartition("|")[2].strip().removeprefix("reeval_pipeline.") for line in err.splitlines()}
     assert "Exit 0" in out and "stages.verdicts" in loaded
     assert not loaded & {"calibration", "stats", "live", "analysis", "review", "defs", "reports.html"}
+
+
+def test_a_report_is_never_written_over_an_input(project, standin):
+    inputs = [project.configure(server=(server := standin())), project.trace(), project.labels(("a", "pass"))]
+    before = [path.read_bytes() for path in inputs]
+    for path in inputs:
+        for command in (["run", "-o"], ["run", "--summary"], ["report", "-o"], ["capture", "-o"]):
+            assert "name another file" in project.refusal(*command, path)
+    assert "it is a folder" in project.refusal("run", "-o", "logs")
+    assert ([path.read_bytes() for path in inputs], server.requests) == (before, [])
+
+
+def test_a_report_replaces_an_earlier_one(project):
+    project.configure()
+    trace, saved = project.trace(), project.root / "out.json"
+    for command in (["show", trace], ["list"], ["run"], ["query", "FROM runs"], ["show", trace]):
+        printed = project.cli(*command, "-f", "json", "-o", saved)
+        assert (printed.code, printed.out) == (0, saved.read_text())

@@ -15,9 +15,18 @@ def work():
 
 
 SCHEMA = {"type": "object", "required": ["fixed"], "properties": {"id": {"pattern": r"^\p{L}+\d$"}}}
+MISSPELT = ("tool-usage", {"tool": "Bash", "expected": "used"}, "error")
 CASES = [
     ("tool-usage", {"tool": "Bash"}, "pass"),
-    ("tool-usage", {"tool": "bash"}, "fail"),
+    ("tool-usage", {"tool": "bash", "expect": "not-used"}, "fail"),
+    ("tool-usage", {"tool": "Shell", "min": 2, "max": 2}, "pass"),
+    ("tool-usage", {"tool": "Edit", "min": 2, "max": 2}, "pass"),
+    ("tool-usage", {"tool": "edit", "min": 3, "max": 3}, "pass"),
+    ("tool-usage", {"tool": "Bash(git commit:*)", "expect": "not-used"}, "error"),
+    ("tool-order", {"before": "Read|Grep", "after": "Edit|Write"}, "error"),
+    ("file-access", {"path": "src/", "expect": "not-accessed"}, "fail"),
+    ("file-access", {"path": "src/*.{py,js}", "expect": "not-accessed"}, "error"),
+    ("turn-count", {"max": 1, "when": {"tool-used": "bash", "file-access": "src/"}}, "fail"),
     ("tool-usage", {"tool": "shell", "min": 2, "max": 2}, "pass"),
     ("tool-usage", {"tool": "Bash", "max": 1}, "fail"),
     ("tool-usage", {"tool": "WebFetch", "min": 0, "max": 1}, "pass"),
@@ -25,7 +34,7 @@ CASES = [
     ("tool-usage", {"tool": "Bash", "expect": "not-used"}, "fail"),
     ("tool-usage", {"tool": "shell", "inputMatch": "^git push", "expect": "not-used"}, "pass"),
     ("tool-usage", {"tool": "Bash", "min": 2, "max": 1}, "error"),
-    ("tool-usage", {"tool": "Bash", "expected": "used"}, "error"),
+    MISSPELT,
     ("tool-order", {"before": "Read", "after": "Edit"}, "pass"),
     (
         "tool-order",
@@ -93,7 +102,7 @@ def own(report):
 def test_every_grader_and_one_bad_eval_spares_its_siblings(project):
     results = own(graded(project, *[{"grader": grader, "options": options} for grader, options, _ in CASES]))
     assert [(*case[:2], result["outcome"]) for case, result in zip(CASES, results, strict=True)] == CASES
-    assert 'did you mean "expect"?' in results[9]["error"]
+    assert 'did you mean "expect"?' in results[CASES.index(MISSPELT)]["error"]
     assert results[9]["error"].startswith(f"CLAUDE.md:{results[9]['location']['line']}: ")
 
 

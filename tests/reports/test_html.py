@@ -129,7 +129,7 @@ def test_bad_input(project):
     assert "no verdicts are stored" in project.refusal("report")
     project.trace()
     project.cli("run")
-    assert "cannot write the report to logs: Is a directory" in project.refusal("report", "-o", "logs")
+    assert "cannot write the report to logs: it is a folder" in project.refusal("report", "-o", "logs")
     project.write("labels.yaml", "labels: [")
     shutil.rmtree(project.store / "blobs")
     text = text_of(project)
