@@ -25,4 +25,4 @@ def suggest(word: str, known: Iterable[str]) -> str:
     names = sorted(known)
     if nearest := get_close_matches(word, names, n=1):
         return f'did you mean "{nearest[0]}"?'
-    return f"expected one of: {', '.join(names)}" if names else "none is expected here"
+    return f"expected one of: {', '.join(names)}" if names else "there is none to choose from"

@@ -45,6 +45,9 @@ def prune(
     names: Sequence[str], older_than: str | None, dry_run: bool, source: ConfigFlags, output: OutputFlags
 ) -> None:
     refuse_ci_formats(output)
+    if older_than and older_than.strip().endswith("m"):
+        # Elsewhere it is minutes. Whoever meant months would lose nearly every trace, and what was paid for it.
+        raise UsageError(f"--older-than {older_than} could be minutes or months; give it in h, d or w, such as 90d")
     config, before = configure(source), None if older_than is None else time_ago(older_than, "--older-than")
     with _existing(config) as store:
         if not dry_run:

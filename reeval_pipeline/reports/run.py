@@ -9,7 +9,7 @@ from reeval_pipeline.records.verdicts import Verdict
 from reeval_pipeline.reports.batch import Batch, Tally
 from reeval_pipeline.reports.blocks import Block, Entries, Entry, Heading, Lines, Table, section
 from reeval_pipeline.stages.estimate import Estimate
-from reeval_pipeline.text import brief, plural, shown
+from reeval_pipeline.text import brief, plural, shown, some
 
 TAGS = {"pass": "PASS", "fail": "FAIL", "error": "ERROR", "needs-review": "REVIEW", "skipped": "SKIP"}
 # Up to this many traces, every verdict is listed. Beyond it, only this many traces that need attention are.
@@ -185,4 +185,10 @@ def estimate_blocks(estimate: Estimate, warnings: Sequence[str]) -> list[Block]:
         [estimate.estimated_tokens, "input tokens, estimated at four characters each"],
     ]
     table = Table(["count", "of"], rows, headed=False)
-    return [Heading("Dry run: nothing was graded or sent", 1), table, *section("Warnings", Lines(warnings, "! "))]
+    uncached = [shown(path) for path in estimate.uncached_traces]
+    return [
+        Heading("Dry run: nothing was graded or sent", 1),
+        table,
+        *([Lines([f"The cache lacks verdicts on {some(uncached)}."])] if uncached and estimate.cache_hits else []),
+        *section("Warnings", Lines(warnings, "! ")),
+    ]

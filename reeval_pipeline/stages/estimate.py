@@ -35,6 +35,8 @@ class Estimate(Struct, rename="camel"):
     turns: int = 0
     requests: int = 0
     estimated_tokens: int = 0
+    uncached_traces: list[str] = []
+    """The paths of those that need a call."""
 
 
 def estimate(inputs: Iterable[JudgeInputs], scope: Scope, swept: Collection[str] = ()) -> Estimate:
@@ -81,7 +83,7 @@ class _Counter:
             yield (inputs, ensembles, held), [ask for each in ensembles for ask in each.asks]
 
     def count(self, inputs: JudgeInputs, ensembles: list[Ensemble], held: set[Ask]) -> None:
-        by_state = defaultdict(list)
+        by_state, turns = defaultdict(list), self.total.turns
         for ask in (ask for each in ensembles for ask in each.asks):
             if (in_parts := is_read_in_parts(ask, held)) or ask not in held:
                 by_state[ask.judge, ask.trace_hash, in_parts].append(ask)
@@ -91,6 +93,8 @@ class _Counter:
                 self._count_parts(Reading.of(group, self.scope.store.blobs, chars, self.settings.max_state_chars))
             else:
                 self._count_calls(group, chars)
+        if self.total.turns > turns:
+            self.total.uncached_traces.append(inputs.attempt.trace.path)
         self.total.judged_evals += len(ensembles)
         self.total.cache_hits += sum(not any(ask.missing for ask in each.asks) for each in ensembles)
 

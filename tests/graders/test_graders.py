@@ -102,8 +102,9 @@ def own(report):
 def test_every_grader_and_one_bad_eval_spares_its_siblings(project):
     results = own(graded(project, *[{"grader": grader, "options": options} for grader, options, _ in CASES]))
     assert [(*case[:2], result["outcome"]) for case, result in zip(CASES, results, strict=True)] == CASES
-    assert 'did you mean "expect"?' in results[CASES.index(MISSPELT)]["error"]
-    assert results[9]["error"].startswith(f"CLAUDE.md:{results[9]['location']['line']}: ")
+    misspelt = results[CASES.index(MISSPELT)]
+    assert 'did you mean "expect"?' in misspelt["error"]
+    assert misspelt["error"].startswith(f"CLAUDE.md:{misspelt['location']['line']}: ")
 
 
 def test_when_applies_to_every_grader(project):

@@ -69,6 +69,8 @@ def test_a_dry_run_predicts_the_real_one_without_a_key_or_a_call(project, standi
     project.trace("b")
     before, dry = server.stats, project.json("run", "--dry-run")
     assert server.stats == before
+    assert dry["uncachedTraces"] == [str(project.root / "logs/b.jsonl")]
+    assert "The cache lacks verdicts on logs/b.jsonl." in project.cli("run", "--dry-run").out
     real = project.json("run")
     assert (dry["evals"], dry["cacheHits"], dry["turns"], dry["requests"]) == (20, 10, real["turns"], real["requests"])
     assert 0.8 < dry["estimatedTokens"] / real["usage"]["inputTokens"] < 1.25

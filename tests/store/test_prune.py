@@ -128,6 +128,7 @@ def test_a_mistake_removes_nothing(project, server):
     before = contents(project.store)
     assert "logs/typo names no stored trace" in project.refusal("prune", "logs/kept.jsonl", "logs/typo")
     assert "is empty" in project.refusal("prune", "")
+    assert "could be minutes or months" in project.refusal("prune", "--older-than", "6m")
     assert "--older-than should be" in project.refusal("prune", "logs", "--older-than", "")
     assert "belongs to run" in project.refusal("prune", "logs", "-f", "junit")
     assert contents(project.store) == before
