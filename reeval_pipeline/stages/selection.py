@@ -48,6 +48,7 @@ class Selector:
                 where = "" if self.named else f" (traces, in {shown(config.file or '')})"
                 raise UsageError(f"{shown(place)}: no such file or folder{where}")
         found = find_traces(given) if given else Found(history(self._project(config)))
+        found.escape_names()
         self._leave_out_pruned(found, config)
         if repositories := config.settings.repositories:
             kept = [path for path in found.paths if _may_belong(path, config)]

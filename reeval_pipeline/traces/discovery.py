@@ -27,6 +27,13 @@ class Found:
     """A file that holds many runs appears as `FILE#N` for each."""
     warnings: list[str] = field(default_factory=list)
 
+    def escape_names(self) -> None:
+        """A name that is not UTF-8 cannot be stored. Escaped, it names no file, and so is an error for its trace."""
+        for at, path in enumerate(self.paths):
+            if (name := str(path).encode(errors="surrogateescape").decode(errors="backslashreplace")) != str(path):
+                self.paths[at] = Path(name)
+                self.warnings.append(f"{shown(name)} cannot be read, since its name is not UTF-8; rename it")
+
 
 def find_traces(places: Sequence[Path]) -> Found:
     """Named files in their order, and each folder's traces by name. A place that is missing yields nothing."""

@@ -1,10 +1,12 @@
 """Naming a trace's file, and knowing when it has changed."""
 
+import errno
 import os
 import re
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from stat import S_ISFIFO
 from typing import TypeVar
 
 from reeval_pipeline.errors import TraceError
@@ -27,6 +29,9 @@ def file_of(path: Path | str) -> Path:
 def signature(path: Path) -> tuple[int, int, int]:
     """The size first, then the times of the last change."""
     stat = path.stat()
+    if S_ISFIFO(stat.st_mode):
+        # Opening one waits for a writer, and a trace is read more than once.
+        raise OSError(errno.ESPIPE, "it is a pipe; save the log to a file")
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 

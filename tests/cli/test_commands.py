@@ -3,6 +3,8 @@ import pty
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.project import outcomes
 from tests.support.sessions import Session, simple
 
@@ -118,3 +120,23 @@ def test_a_report_replaces_an_earlier_one(project):
     for command in (["show", trace], ["list"], ["run"], ["query", "FROM runs"], ["show", trace]):
         printed = project.cli(*command, "-f", "json", "-o", saved)
         assert (printed.code, printed.out) == (0, saved.read_text())
+
+
+def test_a_pipe_among_the_traces_is_an_error_for_itself(project):
+    project.configure()
+    os.mkfifo(project.trace().with_name("b.jsonl"))
+    child = project.spawn("run")
+    try:
+        printed = child.communicate(timeout=60)[0]
+    finally:
+        child.kill()
+    assert ("PASS" in printed, "it is a pipe" in printed, child.returncode) == (True, True, 1)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no such names")
+def test_a_name_that_is_not_utf8_is_an_error_for_its_trace(project):
+    project.configure()
+    project.write(os.fsdecode(b"logs/caf\xe9.jsonl"), project.trace().read_bytes())
+    report = project.json("run")
+    assert [trace["status"] for trace in report["traces"]] == ["passed", "errored"]
+    assert "logs/caf\\xe9.jsonl cannot be read, since its name is not UTF-8; rename it" in report["warnings"]
