@@ -118,14 +118,18 @@ class Document:
 
 def describe(problem: ErrorDetails, under: Where = ()) -> tuple[Where, str]:
     """Where a validation problem is, and the problem in our words."""
+    from reeval_pipeline.redaction import Redactor
+
+    # A key may have been pasted in the wrong place, and the message may end up in a CI log.
+    redact = Redactor()
     context, kind = problem.get("ctx", {}), problem["type"]
     where = (*under, *problem["loc"], *([context["key"]] if kind == "unknown_key" else []))
     name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in where).lstrip(".") or "the file"
-    got = brief(repr(problem["input"]), 60)
+    got = brief(redact(repr(problem["input"])), 60)
     messages = {
         "unknown_key": f"unknown key {name}; {problem['msg']}",
         "missing": f"{name} is missing; add it",
-        "value_error": f"{name}: {context.get('error')}",
+        "value_error": f"{name}: {redact(str(context.get('error')))}",
         "model_type": f"{name} should be a mapping of `key: value` lines (got {got})",
         "string_too_short": f"{name} should not be empty",
         "too_short": f"{name} should not be empty",

@@ -190,5 +190,6 @@ def estimate_blocks(estimate: Estimate, warnings: Sequence[str]) -> list[Block]:
         Heading("Dry run: nothing was graded or sent", 1),
         table,
         *([Lines([f"The cache lacks verdicts on {some(uncached)}."])] if uncached and estimate.cache_hits else []),
+        *section("Invalid evals", Lines(estimate.mistakes, "! ")),
         *section("Warnings", Lines(warnings, "! ")),
     ]

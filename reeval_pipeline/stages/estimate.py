@@ -28,6 +28,8 @@ class Estimate(Struct, rename="camel"):
     unreadable_traces: int = 0
     evals: int = 0
     invalid_evals: int = 0
+    mistakes: list[str] = []
+    """What is wrong with the invalid evals."""
     judged_evals: int = 0
     implicit_evals: int = 0
     cache_hits: int = 0
@@ -66,7 +68,9 @@ class _Counter:
             total.traces += 1
             total.unreadable_traces += bool(inputs.attempt.trace.error)
             total.evals += sum(map(len, checks))
-            total.invalid_evals += sum(bool(check.declared.error) for plan in checks for check in plan)
+            errors = [scope.redact(check.declared.error) for plan in checks for check in plan if check.declared.error]
+            total.invalid_evals += len(errors)
+            total.mistakes += [error for error in dict.fromkeys(errors) if error not in total.mistakes]
             ensembles, depth = [], max(scope.settings.calibrate.sweep.ensemble_runs) if inputs.key in swept else 0
             held: set[Ask] = set()
             for given in [] if scope.settings.deterministic_only else inputs.inputs:

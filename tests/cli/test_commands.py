@@ -140,3 +140,10 @@ def test_a_name_that_is_not_utf8_is_an_error_for_its_trace(project):
     report = project.json("run")
     assert [trace["status"] for trace in report["traces"]] == ["passed", "errored"]
     assert "logs/caf\\xe9.jsonl cannot be read, since its name is not UTF-8; rename it" in report["warnings"]
+
+
+def test_a_dry_run_says_once_what_is_wrong_with_an_invalid_eval(project):
+    project.configure()
+    project.rules({"id": "a", "grader": "comand"})
+    project.trace("a"), project.trace("b")
+    assert project.cli("run", "--dry-run").out.count('CLAUDE.md:4: unknown grader comand; did you mean "command"?') == 1

@@ -31,6 +31,8 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("project:\xa0.\n\njudge: {}", ":1: invalid YAML: the line has a no-break space"),
         ("judge:\n\xa0\xa0model: fake", ":2: invalid YAML: the line has a no-break space"),
         ("```yaml\njudge: {}\n```", ":1: invalid YAML: the line is a Markdown code fence"),
+        ("providers: {openai: sk-0123456789abcdefghij}", "(got '[redacted:api-key]')"),
+        ("providers: {openai: {base_url: 'htp://u:hunter2@127.0.0.1'}}", "u:[redacted:url-password]@127.0.0.1"),
         ("project: nowhere", ":1: the project"),
         ("- a list", "should be a mapping"),
         (b"evals: [caf\xe9]", ":1: this is not UTF-8"),
