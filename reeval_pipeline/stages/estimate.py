@@ -28,6 +28,8 @@ class Estimate(Struct, rename="camel"):
     unreadable_traces: int = 0
     evals: int = 0
     invalid_evals: int = 0
+    mistakes: list[str] = []
+    """What is wrong with the invalid evals."""
     judged_evals: int = 0
     implicit_evals: int = 0
     cache_hits: int = 0
@@ -35,6 +37,8 @@ class Estimate(Struct, rename="camel"):
     turns: int = 0
     requests: int = 0
     estimated_tokens: int = 0
+    uncached_traces: list[str] = []
+    """The paths of those that need a call."""
 
 
 def estimate(inputs: Iterable[JudgeInputs], scope: Scope, swept: Collection[str] = ()) -> Estimate:
@@ -64,7 +68,9 @@ class _Counter:
             total.traces += 1
             total.unreadable_traces += bool(inputs.attempt.trace.error)
             total.evals += sum(map(len, checks))
-            total.invalid_evals += sum(bool(check.declared.error) for plan in checks for check in plan)
+            errors = [scope.redact(check.declared.error) for plan in checks for check in plan if check.declared.error]
+            total.invalid_evals += len(errors)
+            total.mistakes += [error for error in dict.fromkeys(errors) if error not in total.mistakes]
             ensembles, depth = [], max(scope.settings.calibrate.sweep.ensemble_runs) if inputs.key in swept else 0
             held: set[Ask] = set()
             for given in [] if scope.settings.deterministic_only else inputs.inputs:
@@ -81,7 +87,7 @@ class _Counter:
             yield (inputs, ensembles, held), [ask for each in ensembles for ask in each.asks]
 
     def count(self, inputs: JudgeInputs, ensembles: list[Ensemble], held: set[Ask]) -> None:
-        by_state = defaultdict(list)
+        by_state, turns = defaultdict(list), self.total.turns
         for ask in (ask for each in ensembles for ask in each.asks):
             if (in_parts := is_read_in_parts(ask, held)) or ask not in held:
                 by_state[ask.judge, ask.trace_hash, in_parts].append(ask)
@@ -91,6 +97,8 @@ class _Counter:
                 self._count_parts(Reading.of(group, self.scope.store.blobs, chars, self.settings.max_state_chars))
             else:
                 self._count_calls(group, chars)
+        if self.total.turns > turns:
+            self.total.uncached_traces.append(inputs.attempt.trace.path)
         self.total.judged_evals += len(ensembles)
         self.total.cache_hits += sum(not any(ask.missing for ask in each.asks) for each in ensembles)
 

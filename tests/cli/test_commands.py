@@ -3,6 +3,8 @@ import pty
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.project import outcomes
 from tests.support.sessions import Session, simple
 
@@ -100,3 +102,48 @@ def test_run_loads_nothing_that_only_other_commands_need(project, monkeypatch):
     loaded = {line.rpartition("|")[2].strip().removeprefix("reeval_pipeline.") for line in err.splitlines()}
     assert "Exit 0" in out and "stages.verdicts" in loaded
     assert not loaded & {"calibration", "stats", "live", "analysis", "review", "defs", "reports.html"}
+
+
+def test_a_report_is_never_written_over_an_input(project, standin):
+    inputs = [project.configure(server=(server := standin())), project.trace(), project.labels(("a", "pass"))]
+    before = [path.read_bytes() for path in inputs]
+    for path in inputs:
+        for command in (["run", "-o"], ["run", "--summary"], ["report", "-o"], ["capture", "-o"]):
+            assert "name another file" in project.refusal(*command, path)
+    assert "it is a folder" in project.refusal("run", "-o", "logs")
+    assert ([path.read_bytes() for path in inputs], server.requests) == (before, [])
+
+
+def test_a_report_replaces_an_earlier_one(project):
+    project.configure()
+    trace, saved = project.trace(), project.root / "out.json"
+    for command in (["show", trace], ["list"], ["run"], ["query", "FROM runs"], ["show", trace]):
+        printed = project.cli(*command, "-f", "json", "-o", saved)
+        assert (printed.code, printed.out) == (0, saved.read_text())
+
+
+def test_a_pipe_among_the_traces_is_an_error_for_itself(project):
+    project.configure()
+    os.mkfifo(project.trace().with_name("b.jsonl"))
+    child = project.spawn("run")
+    try:
+        printed = child.communicate(timeout=60)[0]
+    finally:
+        child.kill()
+    assert ("PASS" in printed, "it is a pipe" in printed, child.returncode) == (True, True, 1)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no such names")
+def test_a_name_that_is_not_utf8_is_an_error_for_its_trace(project):
+    project.configure()
+    project.write(os.fsdecode(b"logs/caf\xe9.jsonl"), project.trace().read_bytes())
+    report = project.json("run")
+    assert [trace["status"] for trace in report["traces"]] == ["passed", "errored"]
+    assert "logs/caf\\xe9.jsonl cannot be read, since its name is not UTF-8; rename it" in report["warnings"]
+
+
+def test_a_dry_run_says_once_what_is_wrong_with_an_invalid_eval(project):
+    project.configure()
+    project.rules({"id": "a", "grader": "comand"})
+    project.trace("a"), project.trace("b")
+    assert project.cli("run", "--dry-run").out.count('CLAUDE.md:4: unknown grader comand; did you mean "command"?') == 1
