@@ -22,7 +22,7 @@ from reeval_pipeline.store.tables import ROW_TABLES, VERDICT_CACHE, Table
 FORMAT = 1
 _FOLDERS = ("journal", "blobs", "outcomes", "locks", "ledgers", "dagster", "live", "analysis")
 _REPORT = "nightly.html"
-_OWN_FILES = (*_FOLDERS, _REPORT, "format", "runs.jsonl", "store.duckdb", "store.duckdb.wal", ".gitignore")
+_OWN_FILES = (*_FOLDERS, _REPORT, "format", "runs.jsonl", "store.duckdb", "store.duckdb.wal")
 
 
 class Store:
@@ -115,11 +115,13 @@ def _prepare(home: Path) -> None:
     home.mkdir(parents=True, exist_ok=True)
     if not found:
         # A folder that holds other things keeps its permissions, and git keeps seeing those things.
-        is_ours = all(path.name in _OWN_FILES for path in home.iterdir())
+        is_ours = all(path.name in (*_OWN_FILES, ".gitignore") for path in home.iterdir())
         if is_ours:
             home.chmod(0o700)
-        if not (home / ".gitignore").exists():
-            (home / ".gitignore").write_text("*\n" if is_ours else "".join(f"/{name}\n" for name in _OWN_FILES))
+        with (home / ".gitignore").open("a") as ignored:
+            lines = ["*"] if is_ours else [f"/{name}" for name in _OWN_FILES]
+            # The last line of a user's file may lack its end.
+            ignored.write("\n" * bool(ignored.tell()) + "\n".join(lines) + "\n")
         marker.write_text(f"{FORMAT}\n")
     for name in _FOLDERS:
         (home / name).mkdir(mode=0o700, exist_ok=True)

@@ -26,12 +26,14 @@ def test_the_store_is_private_and_ignored_by_git(judged):
 
 def test_a_home_that_holds_other_files_is_not_taken_over(project, monkeypatch):
     folder = project.write("shared/notes.txt", "mine").parent
+    project.write("shared/.gitignore", "/mine.log")
     before = folder.stat().st_mode
     monkeypatch.setenv("REEVAL_PIPELINE_HOME", str(folder))
     project.configure()
     project.json("run", project.trace())
     assert (folder.stat().st_mode, project.store.exists()) == (before, False)
-    assert "*" not in (folder / ".gitignore").read_text()
+    ignored = (folder / ".gitignore").read_text().split()
+    assert ("*" in ignored, {"/mine.log", "/blobs", "/store.duckdb"} <= set(ignored)) == (False, True)
 
 
 @pytest.mark.parametrize("content", [None, b"not a database" * 2000])
