@@ -34,10 +34,12 @@ def overhead(folder: Path, traces: int) -> None:
 def nights(folder: Path) -> None:
     """The whole process of the job that the schedule starts, on the store that `overhead` left."""
     job = [sys.executable, "-m", "dagster", "job", "execute", "-m", "reeval_pipeline.defs.definitions", "-j", "nightly"]
-    home = str(folder / ".reeval-pipeline" / "dagster")
+    (folder / "quiet.yaml").write_text("loggers: {console: {config: {log_level: ERROR}}}")
+    job += ["--config", "quiet.yaml"]
+    variables = {"DAGSTER_HOME": str(folder / ".reeval-pipeline" / "dagster"), "PYTHONWARNINGS": "ignore"}
     make_corpus(folder / "new", NEW, seed=2, kilobytes=20)
-    print(f"a night with {NEW} new traces {timed(job, folder, DAGSTER_HOME=home)}")
-    print(f"a night with nothing new   {timed(job, folder, DAGSTER_HOME=home)}")
+    print(f"a night with {NEW} new traces {timed(job, folder, **variables)}")
+    print(f"a night with nothing new   {timed(job, folder, **variables)}")
 
 
 if __name__ == "__main__":

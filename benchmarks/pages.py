@@ -51,7 +51,8 @@ def scripted_judge(request: dict) -> tuple:
 def fill(folder: Path, traces: int, kilobytes: int) -> None:
     corpus = [sys.executable, ROOT / "benchmarks/make_corpus.py", folder, f"--traces={traces}", f"--kb={kilobytes}"]
     subprocess.run(corpus, check=True)
-    server = Scripted([scripted_judge])
+    # Requests that were kept would swell this process, and a child's peak memory starts from its parent's.
+    server = Scripted([lambda request: server.requests.clear() or scripted_judge(request)])
     config = {"traces": ["traces"], "project": "project", "judge": {"model": "openai/judge", "max_turns": 10**7}}
     config["providers"] = {"openai": {"base_url": server.url}}
     (folder / "reeval-pipeline.yaml").write_text(json.dumps(config))

@@ -28,9 +28,11 @@ class Consensus(Struct, gc=False):
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> "Consensus":
-        votes = [run.vote for run in runs]
-        units = sum([round(run.confidence * _UNITS) for run in runs if run.confidence])
-        score = sum([round(run.score * _UNITS) for run in runs if run.score])
+        votes, units, score = [], 0, 0
+        for run in runs:
+            votes.append(run.vote)
+            units += round((run.confidence or 0) * _UNITS)
+            score += round((run.score or 0) * _UNITS)
         count = votes.count
         return cls(count("pass"), count("fail"), count("partial"), count("not-applicable"), count(None), units, score)
 
@@ -80,10 +82,12 @@ class Consensus(Struct, gc=False):
 
 def outcome_of(verdict: Verdict, consensus: Consensus, zones: Zones, threshold: float | None = None) -> Outcome:
     """What the judge said, whatever the severity. `threshold` takes the place of the verdict's own, if it has one."""
-    own = verdict.threshold
-    outcome = consensus.outcome(zones) if own is None else consensus.outcome_at(own if threshold is None else threshold)
-    if verdict.is_unasserted and outcome != "error":
-        return "skipped"
+    if (own := verdict.threshold) is None:
+        outcome = consensus.outcome(zones)
+    else:
+        outcome = consensus.outcome_at(own if threshold is None else threshold)
+        if verdict.is_unasserted and outcome != "error":
+            return "skipped"
     if outcome in ("pass", "fail") and verdict.judged and verdict.judged.negated:
         outcome = "fail" if outcome == "pass" else "pass"
     if outcome in ("pass", "skipped") and verdict.judged and verdict.judged.contested:

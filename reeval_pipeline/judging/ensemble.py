@@ -33,6 +33,8 @@ class Ensemble:
     @property
     def runs(self) -> tuple[Run, ...]:
         """In order, up to the first that is missing. That may be more than were wanted."""
+        if len(self.asks) == 1:
+            return self.asks[0].runs
         rounds = zip_longest(*[ask.runs for ask in self.asks])
         return cast(tuple[Run, ...], tuple(takewhile(bool, chain.from_iterable(rounds))))
 

@@ -176,10 +176,13 @@ class JudgePool:
 
     def _with_cached_runs(self, jobs: Iterator[tuple[Item, Sequence[Ask]]]) -> Iterator[tuple[Item, Sequence[Ask]]]:
         """A look-up costs a connection, so it is made for many traces at once, and not at all for a new state."""
+        size = _TRACES_PER_LOOKUP
         for job in jobs:
             batch = [job]
             if any(ask.judge in self._caches and self._caches[ask.judge].knows(ask.trace_hash) for ask in job[1]):
-                batch += islice(jobs, _TRACES_PER_LOOKUP - 1)
+                batch += islice(jobs, size - 1)
+                # Each one scans the table, so their number must grow more slowly than the traces'.
+                size += size // 4
                 for judge, cache in self._caches.items():
                     asks = [ask for _, asks in batch for ask in asks if ask.judge is judge]
                     _fill(asks, cache.fetch(ask.trace_hash for ask in asks))

@@ -1,5 +1,6 @@
 """Running the early stages on a second core, while this process talks to the judge."""
 
+import fcntl
 import multiprocessing
 import os
 import signal
@@ -23,6 +24,9 @@ def ahead(stream: Iterator[Item]) -> Iterator[Iterator[Item]]:
         yield stream
         return
     ours, theirs = multiprocessing.Pipe(duplex=False)
+    # Room for the rows that are read while the cache is asked about the last ones. The system may allow less.
+    with suppress(PermissionError):
+        fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, 1 << 20)
     with ours, theirs:
         child = multiprocessing.get_context("fork").Process(target=_send, args=(stream, theirs, ours))
         child.start()

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from reeval_pipeline.calibration.labels import Labels
 
 _WORTH_A_PROCESS = 50
+# Folding as we go overlaps with reading, and leaves little to wait for at the end.
+_TRACES_PER_FOLD = 600
 
 
 def grade(
@@ -42,6 +44,8 @@ def grade(
         for graded in verdicts(ready, scope, pool, swept):
             done[graded.key] = graded
             watch(graded)
+            if not len(done) % _TRACES_PER_FOLD:
+                store.database.catch_up()
     return [done[key] for key in scope.keys], pool.spend
 
 

@@ -138,5 +138,5 @@ def test_run_imports_neither_scipy_nor_numpy(project):
     project.configure(), project.trace()
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     imports = subprocess.run([*COMMAND, "run"], capture_output=True, text=True, env=environment, check=True).stderr
-    assert "reeval_pipeline.stats" in imports
+    assert "reeval_pipeline.reports.run" in imports
     assert not re.findall(r"\| +(?:scipy|numpy)\b", imports)

@@ -63,7 +63,9 @@ def test_it_gives_the_verdicts_that_one_core_does(project, many):
 
 @pytest.mark.parametrize("victim", ["reader", "run", "Ctrl-C"])
 def test_neither_process_outlives_the_other(project, standin, many, victim):
-    many(server=(server := standin(latency_ms=100)), judge={"max_concurrent": 2})
+    many(server=(server := standin(latency_ms=100)), judge={"max_concurrent": 2, "redact": ["(a+)+b"]})
+    # This holds the reader up, so that it is still at work.
+    project.trace("t020", simple("a" * 60))
     run, reader = judging(project, server)
     if victim == "Ctrl-C":
         os.killpg(run.pid, signal.SIGINT)
