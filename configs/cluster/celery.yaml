@@ -7,3 +7,5 @@ execution:
       # A new process for each run, so that each reads the config and the artifacts as they are now.
       worker_max_tasks_per_child: 1
       worker_concurrency: 1
+      # Or a busy worker takes a second run, which then waits while another worker is idle.
+      worker_disable_prefetch: true

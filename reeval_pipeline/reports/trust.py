@@ -47,7 +47,9 @@ def certificate_blocks(certificate: Certificate) -> list[Block]:
 
 
 def _accuracy(accuracy: Accuracy) -> Iterator[str]:
-    kappa = f"undefined: {accuracy.kappa_reason}" if accuracy.kappa is None else f"{accuracy.kappa:.2f} (0 is chance)"
+    kappa = f"undefined: {accuracy.kappa_reason}"
+    if accuracy.kappa is not None:
+        kappa = f"{accuracy.kappa:.2f} on passes and fails alone (0 is chance)"
     yield f"Agreement: {_explained(accuracy.agreement)}. Cohen's kappa: {kappa}."
     yield from _error_rate(accuracy.false_pass, "pass", "fail")
     yield from _error_rate(accuracy.false_fail, "fail", "pass")
