@@ -23,7 +23,7 @@ PAGES = ["README.md", "CHANGELOG.md", *sorted(f"docs/{page.name}" for page in (R
 CLI = get_command(app)
 COMMANDS = CLI.commands | {f"cache {name}": each for name, each in CLI.commands["cache"].commands.items()}
 # Of Claude Code and Codex.
-OTHERS_FLAGS = {"--permission-mode", "--sandbox"}
+OTHERS_FLAGS = {"--no-write", "--permission-mode", "--sandbox"}
 
 
 def tokens(page, kind):
