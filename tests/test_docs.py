@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", "CHANGELOG.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 CLI = get_command(app)
 COMMANDS = CLI.commands | {f"cache {name}": each for name, each in CLI.commands["cache"].commands.items()}
-# Of Claude Code and Codex.
+# Of promptfoo, Claude Code and Codex.
 OTHERS_FLAGS = {"--no-write", "--permission-mode", "--sandbox"}
 
 
